@@ -1,0 +1,78 @@
+"""Inference about what a data set did not record.
+
+==========================  ==================================================================
+`fuse`                      the joint distribution of two surveys that share no respondent
+`fit_ml`                    maximum likelihood for a table with gaps
+`fit_bayes`                 Bayesian multivariate regression, with a normal prior on log Σ
+`impute_parts`              missing and below-limit parts of a whole
+`read_table`, `example`     a file of yours, or a shipped table
+`render`, `sweep`           a report, or a report over a grid of parameters
+==========================  ==================================================================
+
+Names load on first use, so that the command line starts at once and a fit never pays for
+plotting or Jupyter.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from unobserved.core.errors import InputError, UnobservedError, UnobservedWarning
+
+if TYPE_CHECKING:
+    from unobserved import bayes, compositions, figures, fusion, ml
+    from unobserved.bayes import fit_bayes
+    from unobserved.compositions import impute_parts
+    from unobserved.core.examples import example
+    from unobserved.core.tables import read_table, write_table
+    from unobserved.fusion import fuse
+    from unobserved.ml import fit_ml
+    from unobserved.reporting.notebooks import list_reports
+    from unobserved.reporting.runs import render
+    from unobserved.reporting.sweeps import sweep
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "UnobservedError",
+    "UnobservedWarning",
+    "bayes",
+    "compositions",
+    "example",
+    "figures",
+    "fit_bayes",
+    "fit_ml",
+    "fuse",
+    "fusion",
+    "impute_parts",
+    "list_reports",
+    "ml",
+    "read_table",
+    "render",
+    "sweep",
+    "write_table",
+]
+
+_HOMES = {
+    "example": "core.examples",
+    "fit_bayes": "bayes",
+    "fit_ml": "ml",
+    "fuse": "fusion",
+    "impute_parts": "compositions",
+    "list_reports": "reporting.notebooks",
+    "read_table": "core.tables",
+    "render": "reporting.runs",
+    "sweep": "reporting.sweeps",
+    "write_table": "core.tables",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

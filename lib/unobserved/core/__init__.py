@@ -1,0 +1,1 @@
+"""What every method shares: tables in, designs, conditional normals, results and errors."""

@@ -1,0 +1,86 @@
+"""Errors and warnings, and the checks that word them alike for every method.
+
+A message names the column, the cause and the remedy.
+"""
+
+import difflib
+import numbers
+import warnings
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+
+class UnobservedError(Exception):
+    """Anything that this package refuses to do, with the reason."""
+
+
+class InputError(UnobservedError, ValueError):
+    """The data or an option cannot be used as given."""
+
+
+class LimitError(InputError):
+    """The request is past a stated limit, and was refused before any work."""
+
+
+class UnobservedWarning(UserWarning):
+    """Something that the reader of a result must know. Reports show these at the top."""
+
+
+class DataWarning(UnobservedWarning):
+    """Rows, columns or cells were treated in a way that the user may not expect."""
+
+
+class ConvergenceWarning(UnobservedWarning):
+    """A fit did not settle, or a sampler mixed poorly."""
+
+
+def warn(message: str, category: type[UnobservedWarning] = DataWarning) -> None:
+    """Warn at the user's own line, however deep in the package the cause was found."""
+    import inspect
+
+    package = str(Path(__file__).parents[1])
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(names: Iterable[object], *, most: int = 6) -> str:
+    """Names as a phrase for a message: ``'a', 'b' and 'c'``, cut short after `most`."""
+    quoted = [repr(str(name)) for name in names]
+    if len(quoted) > most:
+        quoted[most:] = [f"{len(quoted) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+
+
+def suggest(name: object, known: Iterable[object]) -> str:
+    """A sentence with the nearest of the known names or, if none is near, the choices."""
+    spelt = {str(each).casefold(): each for each in known}
+    near = difflib.get_close_matches(str(name).casefold(), spelt, n=1)
+    if near:
+        return f"Did you mean {str(spelt[near[0]])!r}?"
+    return f"The choices are {listing(spelt.values(), most=20) or 'none'}."
+
+
+def check_choice(option: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of an option's named choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{option} cannot be {value!r}. {suggest(value, choices)}")
+
+
+def check_count(option: str, value: object, *, least: int = 1) -> None:
+    """Refuse a value that is not a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_share(option: str, value: object) -> None:
+    """Refuse a value, such as an interval's level, that is not strictly between 0 and 1."""
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+        raise InputError(f"{option} must lie between 0 and 1, such as 0.9, not {value!r}.")
+
+
+def check_limit(what: str, size: float, limit: int, remedy: str) -> None:
+    """Refuse a size past its stated limit. Call it before allocating anything of that size."""
+    if size > limit:
+        raise LimitError(f"Too many {what}: {size:,.0f}, and the limit is {limit:,}. {remedy}")

@@ -1,0 +1,34 @@
+"""The shape that every result shares."""
+
+import html
+from abc import ABC, abstractmethod
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+class Result(ABC):
+    """Base of the results, each a ``@dataclass(frozen=True, repr=False, eq=False)``."""
+
+    @abstractmethod
+    def tidy(self) -> pd.DataFrame:
+        """One row an estimate: its labels, then `estimate`, and `se`, `lower` and `upper`."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A sentence or two: what was fitted to how much data, and whether it settled."""
+
+    def __repr__(self) -> str:
+        table = self.tidy().to_string(index=False, max_rows=20, float_format="{:.4g}".format)
+        return f"{self.describe()}\n\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self.tidy().to_html(index=False, max_rows=20, float_format="{:.4g}".format)
+        return f"<p>{html.escape(self.describe())}</p>{table}"
