@@ -1,0 +1,216 @@
+"""Formulas as terms, and the arithmetic inside a term, without ever running the text as Python.
+
+formulaic expands the algebra of ``a*b + (c + d)**2``. What it would hand to `eval`, such as
+``log(x + 1)``, is walked here instead, and only columns, numbers and `FUNCTIONS` are allowed.
+"""
+
+import ast
+import contextlib
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unobserved.core.columns import find_column, to_numbers
+from unobserved.core.errors import InputError, check_limit, suggest
+from unobserved.core.result import Floats
+
+MAX_DEGREE = 50
+FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "I": np.positive,
+    **{name: getattr(np, name) for name in "abs cos exp log log10 log1p log2 sin sqrt".split()},  # noqa: SIM905
+}
+#: Transforms that remember the first table: a mean, a spread, or a basis of so many columns.
+FITTED = ("center", "scale", "poly", "bs")
+_OPERATORS: dict[type, Any] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+_SIZES = {"poly": "degree", "bs": "df"}
+# A column's name, quoted or bare (and so neither called nor assigned), becomes a placeholder.
+_NAME = re.compile(r"`((?:[^`]|``)+)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*(?:\(|=[^=]))")
+_PLACEHOLDER = re.compile(r"_column(\d+)_")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One factor of a term: a column as it stands, ``C(column)``, or an expression."""
+
+    label: str
+    columns: tuple[Hashable, ...]
+    declared: bool = False  #: written as ``C(column)``
+    tree: ast.expr | None = field(default=None, compare=False)  #: names are positions in `columns`
+
+    @classmethod
+    def of(cls, column: Hashable) -> "Variable":
+        return cls(str(column), (column,))
+
+    def evaluate(self, table: pd.DataFrame, state: dict[Any, Any]) -> Floats:
+        """The numbers, as (rows, 1 or more). `state` keeps what `FITTED` transforms learn."""
+        values = to_numbers(table[list(self.columns)])
+        if self.tree is None:
+            return values
+        with np.errstate(all="ignore"):
+            result = _evaluate(self.tree, values, state)
+        return np.where(np.isnan(values).any(axis=1, keepdims=True), np.nan, result)
+
+
+Term = tuple[Variable, ...]  #: a product of variables; the empty one is the intercept
+
+
+def parse(
+    formula: str, table: pd.DataFrame, responses: list[Hashable] | None = None
+) -> tuple[list[Hashable], list[Term]]:
+    """The responses and terms of ``"a + b ~ x"`` or, given `responses`, of a right side alone.
+
+    A dot stands for every column that is not a response.
+    """
+    names: list[Hashable] = []
+
+    def placeholder(name: Hashable) -> str:
+        with contextlib.suppress(InputError):  # raised later, if the term is otherwise sound
+            name = find_column(table, name)
+        if name not in names:
+            names.append(name)
+        return f"_column{names.index(name)}_"
+
+    text = _NAME.sub(lambda m: placeholder((m[1] or m[2]).replace("``", "`")), formula)
+    *left, right = text.replace("^", "**").split("~")
+    if len(left) > 1 or (responses is None and not left):
+        raise InputError(
+            f"The formula {formula!r} must have one ~, as in 'read + math ~ ses'. "
+            "For means alone, write 'read + math ~ 1'."
+        )
+    if left and (left[0].strip() or responses is None):
+        terms = _terms(f"0 + {left[0]}", formula, table, names, [])
+        if not terms or any(len(term) != 1 or term[0].tree or term[0].declared for term in terms):
+            raise InputError(
+                f"The left side of {formula!r} must be column names joined by +. To transform a "
+                "response, add the transformed column to the table first."
+            )
+        written = [term[0].columns[0] for term in terms]
+        if responses not in (None, written):
+            raise InputError(
+                f"The formula {formula!r} is given for another response. Drop its left side."
+            )
+        responses = written
+    assert responses is not None
+    others = [placeholder(name) for name in table if name not in responses] if "." in right else []
+    return responses, _terms(right, formula, table, names, others)
+
+
+def _terms(
+    side: str, formula: str, table: pd.DataFrame, names: list[Hashable], others: list[str]
+) -> list[Term]:
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
+    try:
+        parsed = parser.get_terms(
+            f"_ ~ {side}", context={"__formulaic_variables_available__": others}
+        ).rhs
+        terms = [
+            tuple(_variable(f.expr, table, names) for f in term.factors if f.expr != "1")
+            for term in parsed
+        ]
+    except (FormulaicError, SyntaxError, RecursionError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"The formula {formula!r} cannot be read: {_PLACEHOLDER.sub('…', cause)} "
+            "Put a name with spaces or symbols between backticks, as in `net income`."
+        ) from None
+    distinct = {frozenset(term): tuple(dict.fromkeys(term)) for term in terms}
+    return sorted(distinct.values(), key=len)
+
+
+def _variable(text: str, table: pd.DataFrame, names: list[Hashable]) -> Variable:
+    def column(name: str) -> Hashable:
+        match = _PLACEHOLDER.fullmatch(name)
+        return find_column(table, names[int(match[1])] if match else name)
+
+    if re.fullmatch(r"[\w.]+", text):
+        return Variable.of(column(text))
+    label = _PLACEHOLDER.sub(lambda match: str(names[int(match[1])]), text)
+    if declared := re.fullmatch(r"(?:C|factor)\(([\w.]+)\)", text):
+        return Variable(label, (column(declared[1]),), declared=True)
+    columns: list[Hashable] = []
+
+    def check(node: ast.expr) -> ast.expr:
+        match node:
+            case ast.Name(placeholder):
+                columns.append(column(placeholder))
+                return ast.Name(str(list(dict.fromkeys(columns)).index(columns[-1])))
+            case ast.Constant(int() | float()):
+                return node
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return ast.UnaryOp(op, check(operand))
+            case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]) if type(op) in _OPERATORS:
+                return ast.BinOp(check(a), op, check(b))  # type: ignore[arg-type]
+            case ast.Call(function, [argument, *sizes], options):
+                name = ast.unparse(function).removeprefix("np.")
+                if name not in (known := [*FUNCTIONS, *FITTED, "C"]):
+                    raise InputError(f"A formula cannot call {name!r}. {suggest(name, known)}")
+                sizes += [each.value for each in options if each.arg == _SIZES.get(name, "")]
+                if name != "C" and len(node.args) + len(options) == 1 + (name in _SIZES):
+                    match sizes:
+                        case [] if name not in _SIZES:
+                            return ast.Call(ast.Name(name), [check(argument)], [])
+                        case [ast.Constant(int(size))] if size >= (3 if name == "bs" else 1):
+                            check_limit(f"columns in {label}", size, MAX_DEGREE, "Ask for fewer.")
+                            return ast.Call(ast.Name(name), [check(argument), sizes[0]], [])
+        raise InputError(
+            f"The term {label!r} is not allowed. A term holds columns, numbers, arithmetic and "
+            "calls such as log(x), poly(x, 2), bs(x, 4) or C(g). Choose base levels with `base`."
+        )
+
+    tree = check(ast.parse(text, mode="eval").body)
+    if not columns:
+        raise InputError(f"The term {label!r} uses no column. Remove it.")
+    return Variable(label, tuple(dict.fromkeys(columns)), tree=tree)
+
+
+def _evaluate(node: ast.expr, values: Floats, state: dict[Any, Any]) -> Any:
+    match node:
+        case ast.Name(position):
+            return values[:, [int(position)]]
+        case ast.Constant(int(number) | float(number)):
+            return float(number)
+        case ast.UnaryOp(sign, operand):
+            return _OPERATORS[type(sign)](_evaluate(operand, values, state))
+        case ast.BinOp(left, op, right):
+            a, b = _evaluate(left, values, state), _evaluate(right, values, state)
+            return 1.0 * _OPERATORS[type(op)](a, b)
+        case ast.Call(ast.Name(name), [argument, *sizes]):
+            x = _evaluate(argument, values, state)
+            if name in FUNCTIONS:
+                return FUNCTIONS[name](x)
+            return _fitted(name, x, [*map(ast.literal_eval, sizes)], state.setdefault(node, {}))
+
+
+def _fitted(name: str, x: Floats, sizes: list[int], state: dict[str, Any]) -> Floats:
+    from formulaic.transforms import TRANSFORMS
+
+    if np.shape(x)[1:] != (1,):
+        raise InputError(f"{name}() in a formula takes one column, as in {name}(x).")
+    known = np.isfinite(x[:, 0])
+    options = {"extrapolation": "extend"} if name == "bs" else {}
+    columns = TRANSFORMS[name](x[known, 0], *sizes, **options, _state=state)
+    if name == "bs":
+        columns = np.column_stack([*columns.values()])
+    result = np.full((len(x), *(sizes or [1])), np.nan)
+    result[known] = np.asarray(columns).reshape(-1, result.shape[1])
+    return result
