@@ -100,7 +100,7 @@ def test_levels_that_differ_in_case_are_one(table):
     ("formula", "message"),
     [
         ("a ~ print(x)", "cannot call 'print'"),
-        ("a ~ x.sum()", "cannot call"),
+        ("a ~ x.sum()", "not allowed"),
         ("a ~ I([v for v in x])", "cannot be read"),
         ("a ~ I(x[0])", "not allowed"),
         ("a ~ C(g, levels=['p'])", "not allowed"),

@@ -11,7 +11,7 @@ import numpy as np
 
 from unobserved.core.result import Floats
 
-_ROUNDING = 8 * np.finfo(float).eps
+_ROUNDING = 8 * float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,5 +67,5 @@ def ascend(
             stored += 1
         point, value, image = proposal, new_value, new_image
         history.append(value)
-        converged = len(history) > 2 and value - history[-3] < tol + _ROUNDING * abs(value)
+        converged = len(history) > 2 and value - history[-3] < tol + _ROUNDING * abs(float(value))
     return Ascent(point, np.array(history), steps, bool(converged))

@@ -205,12 +205,13 @@ def _equations(table: pd.DataFrame, formula: Any) -> dict[Hashable, tuple[Term, 
             f"The formula must be text such as 'a + b ~ x', a list of columns, or a dict with a "
             f"right side for each response, not {formula!r}."
         )
-    is_pair = isinstance(formula, tuple) and len(formula) == 2
-    if not (is_pair and any(isinstance(each, list | tuple | None) for each in formula)):
-        formula = (formula, [])
-    side = main_effects(formula[1])
-    if formula[0] is not None and len(formula[0]):
-        return dict.fromkeys(find_columns(table, formula[0]), side)
+    match formula:
+        case tuple([list() | tuple() | None, _] | [_, list() | tuple()]):
+            left, side = formula[0], main_effects(formula[1])
+        case _:
+            left, side = formula, main_effects([])
+    if left is not None and len(left):
+        return dict.fromkeys(find_columns(table, left), side)
     return dict.fromkeys(_quantities(table, {term[0].columns[0] for term in side[1:]}), side)
 
 
@@ -284,14 +285,14 @@ def check_rank(x: Floats, terms: Sequence[str], *, where: str = "") -> None:
     # The cross-products are too coarse to tell a large mean from a constant; QR is not.
     r = np.linalg.qr(x, mode="r")
     spreads = x.std(axis=0) * np.sqrt(rows)
-    for j in np.flatnonzero(np.abs(r.diagonal()) <= 1e-7 * spreads + 1e-13 * sizes):
+    for j in np.flatnonzero(np.abs(r.diagonal()) <= 1e-7 * spreads + 1e-13 * sizes).tolist():
         if np.ptp(x[:, j]) == 0 and (sizes[j] == 0 or INTERCEPT in terms[:j]):
             raise InputError(
                 f"The term {terms[j]!r} is constant{where}, so its effect cannot be estimated. "
                 "Leave it out, or merge the level with another."
             )
         shares = np.abs(np.linalg.solve(r[:j, :j], r[:j, j])) * sizes[:j]
-        partners = [terms[i] for i in np.flatnonzero(shares > 1e-6 * spreads[j] + 1e-12 * sizes[j])]
+        partners = itertools.compress(terms, shares > 1e-6 * spreads[j] + 1e-12 * sizes[j])
         raise InputError(
             f"The term {terms[j]!r} is aliased: it is a combination of {listing(partners)}{where}. "
             "Leave one of them out, or merge levels."

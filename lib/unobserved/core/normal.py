@@ -216,7 +216,7 @@ class Conditional:
     def spread(self, weights: Floats | None = None) -> Floats:
         """Σᵢ wᵢ Cov(rowᵢ | its observed cells): what filling in means leaves out of a scatter."""
         totals = np.bincount(self.patterns.labels, weights, len(self.patterns.missing))
-        return gap_covariances(self.precision, self.patterns.missing, totals)
+        return gap_covariances(self.precision, self.patterns.missing, totals.astype(float))
 
     def moments(
         self, weights: Floats | None = None, scales: Floats | None = None
