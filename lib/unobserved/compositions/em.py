@@ -1,0 +1,158 @@
+"""Fitting by EM, with shrinkage.
+
+One component has Σ = (S + κT) / (n + κ), where S is the expected scatter, and the target T has
+independent parts and a common level. The strength κ is chosen by the marginal likelihood of S under
+the prior Σ ~ inverse-Wishart(κT, κ + dimensions − 1): it is slight where the parts are tightly
+related, and heavy in a small or wide table. A mixture's components are shrunk toward the
+covariance that they share.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from unobserved.compositions.geometry import centre, pivot_basis
+from unobserved.compositions.model import Component, Evidence, Mixture, Posterior
+from unobserved.compositions.totals import SUBSTITUTE
+from unobserved.core.result import Floats
+
+_STRENGTHS = np.geomspace(0.001, 1000, 41)
+_FIT_POINTS, _SINGLE_POINTS, _MIXTURE_POINTS = 48, 512, 32
+_HEAT = 1.3
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One fitted component, and how the iteration ended."""
+
+    component: Component
+    strength: float  # κ, in rows
+    converged: bool
+
+    @property
+    def mixture(self) -> Mixture:
+        return Mixture((self.component,), np.ones(1), _SINGLE_POINTS)
+
+
+def fit_normal(rows: Evidence, *, ratios: bool, max_iter: int, tol: float) -> Fit:
+    """The logistic normal, started from independent parts."""
+    start = Component(*_target(rows), np.inf, ratios)
+    return refit(rows, start, max_iter=max_iter, tol=tol, warm_up=3)
+
+
+def refit(
+    rows: Evidence,
+    start: Component,
+    *,
+    max_iter: int,
+    tol: float,
+    weights: Floats | None = None,
+    warm_up: int = 0,
+) -> Fit:
+    """Iterate until no mean or covariance moves by `tol`, in units of the target's spread.
+
+    For the first `warm_up` steps κ is 1, so that a start at the target does not confirm itself.
+    """
+    (mean, target), ratios = _target(rows), start.ratios
+    weights = np.ones(len(rows)) if weights is None else weights
+    basis = pivot_basis(len(mean)) if ratios else np.eye(len(mean))
+    whiten = np.linalg.solve(np.linalg.cholesky(basis.T @ target @ basis), basis.T)
+    informed = (rows.observed.mean() / len(mean)) ** 1.5  # roughly, what gaps leave of a covariance
+    choose = _strength(informed * len(rows), len(whiten))
+    current, strength, converged = start, 1.0, False
+    for step in range(max_iter):
+        posterior = current.given(rows, weights, points=_FIT_POINTS)
+        mean, scatter = _moments(posterior, ratios)
+        count = posterior.weights.sum()
+        if settled := step >= warm_up:
+            # Filled gaps echo the current fit, and must not count as evidence for it.
+            fresh = scatter - (1 - informed) * count * current.cov
+            strength = choose(np.linalg.eigvalsh(whiten @ fresh @ whiten.T).clip(min=0))
+        cov = (scatter + strength * target) / (count + strength)
+        moves = (whiten @ (mean - current.mean), whiten @ (cov - current.cov) @ whiten.T)
+        current = replace(start, mean=mean, cov=cov)
+        if converged := settled and all(abs(move).max() < tol for move in moves):
+            break
+    return Fit(current, strength, converged)
+
+
+def start_mixture(logs: Floats, base: Component, size: int, rng: np.random.Generator) -> Mixture:
+    """Components at the centres of a few k-means steps on completed rows, half whitened."""
+    cov = centre(centre(base.cov).T) if base.ratios else base.cov
+    logs = centre(logs) if base.ratios else logs
+    variance, axes = np.linalg.eigh(cov)
+    z = (logs - logs.mean(axis=0)) @ axes / variance.clip(min=1e-6 * variance.max()) ** 0.25
+    centres = z[rng.choice(len(z), size, replace=False)]
+    for _ in range(3):
+        nearest = np.argmin((centres**2).sum(axis=1) - 2 * z @ centres.T, axis=1)
+        members = (nearest == np.unique(nearest)[:, None]).astype(float)
+        counts = members.sum(axis=1, keepdims=True)
+        centres = members @ z / counts
+    means = members @ logs / counts
+    within = logs - members.T @ means
+    cov = 0.8 * within.T @ within / len(z) + 0.1 * cov
+    components = tuple(replace(base, mean=mean, cov=cov) for mean in means)
+    return Mixture(components, counts.ravel() / len(z), _MIXTURE_POINTS, _HEAT)
+
+
+def improve(
+    mixture: Mixture, rows: Evidence, base: Component, steps: int, weights: Floats | float = 1.0
+) -> Mixture:
+    """Take a few EM steps. Mixtures stopped early, and then averaged, predict best."""
+    strength = len(base.mean) / 2
+    sorted_by = rows
+    if rows.constrained:  # sorting rows by their expected non-detects is as good, and far quicker
+        expected = base.given(rows, np.ones(len(rows)), points=_FIT_POINTS).logs
+        sorted_by = rows.knowing(np.isfinite(rows.ceiling), expected)
+    for _ in range(steps):
+        own = list(mixture.given(rows, mixture.membership(sorted_by) * weights))
+        counts = np.array([shares.sum() for _, _, shares, _ in own])
+        means, scatters = zip(*(_moments(posterior, base.ratios) for *_, posterior in own))
+        target = 0.7 * sum(scatters) / counts.sum() + 0.3 * base.cov
+        components = tuple(
+            Component(
+                mean, (scatter + strength * target) / (count + strength), base.df, base.ratios
+            )
+            for mean, scatter, count in zip(means, scatters, counts)
+        )
+        mixture = replace(mixture, components=components, shares=(counts + 1) / (counts + 1).sum())
+    return mixture
+
+
+def _moments(posterior: Posterior, ratios: bool) -> tuple[Floats, Floats]:
+    """The weighted mean of the rows, and their expected scatter about it."""
+    logs, weights = centre(posterior.logs) if ratios else posterior.logs, posterior.weights
+    mean = weights @ logs / weights.sum()
+    rows = (logs - mean) * np.sqrt(weights)[:, None]
+    spread = centre(centre(posterior.spread).T) if ratios else posterior.spread
+    return mean, rows.T @ rows + spread
+
+
+def _target(rows: Evidence) -> tuple[Floats, Floats]:
+    """A rough mean, and the covariance of independent parts that share a level."""
+    logs = np.where(np.isfinite(rows.ceiling), rows.ceiling + np.log(SUBSTITUTE), rows.logs)
+    seen = ~np.isnan(logs)
+    logs, by_part, by_row = np.where(seen, logs, 0), seen.sum(axis=0), seen.sum(axis=1)
+    level = np.zeros((len(logs), 1))
+    for _ in range(2):
+        mean = ((logs - level) * seen).sum(axis=0) / by_part.clip(min=1)
+        level = (((logs - mean) * seen).sum(axis=1) / by_row.clip(min=1))[:, None]
+    squares = (((logs - mean - level) * seen) ** 2).sum(axis=0)
+    usual = squares.sum() / by_part.sum() + 1e-8
+    return mean, np.diag((squares + usual) / by_part.clip(min=1)) + level.var() + 1e-8
+
+
+def _strength(count: float, size: int) -> Callable[[Floats], float]:
+    """A function from the eigenvalues of T⁻¹S to the most likely κ."""
+    freedom, steps = size - 1 + _STRENGTHS, np.arange(size)[:, None]
+    fixed = (gammaln((freedom + count - steps) / 2) - gammaln((freedom - steps) / 2)).sum(axis=0)
+    fixed += freedom * size / 2 * np.log(_STRENGTHS)
+
+    def choose(eigenvalues: Floats) -> float:
+        evidence = fixed - (freedom + count) / 2 * np.log(_STRENGTHS + eigenvalues[:, None]).sum(0)
+        odds = np.exp(evidence - evidence.max())  # a mean moves smoothly, where a maximum jumps
+        return float(np.exp(odds @ np.log(_STRENGTHS) / odds.sum()))
+
+    return choose

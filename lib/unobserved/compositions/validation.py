@@ -1,0 +1,97 @@
+"""Each method's error on the user's own table."""
+
+import math
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from unobserved.compositions.geometry import centre
+from unobserved.compositions.methods import METHODS, fill_parts
+from unobserved.compositions.parts import Limits, Parts
+from unobserved.compositions.request import read_request
+from unobserved.compositions.stack import hide
+from unobserved.compositions.totals import Total, conceal
+from unobserved.core.errors import InputError, check_choice, check_share
+from unobserved.core.result import Mask, Seed
+
+MOST_ROWS = 5_000  # a longer table is judged on a random sample of its rows
+MOST_ROUNDS, ENOUGH_ROWS = 10, 300
+
+
+def cross_validate(
+    table: pd.DataFrame,
+    *,
+    methods: Iterable[str] = tuple(METHODS),
+    parts: Iterable[Hashable] | None = None,
+    total: Total = "auto",
+    limits: Limits = None,
+    zeros: str = "refuse",
+    k: int | None = None,
+    level: float = 0.95,
+    rng: Seed = 0,
+) -> pd.DataFrame:
+    """Hide a tenth of the observed cells, in several rounds, and let each method impute them.
+
+    Gives a row for each `method`: its mean Aitchison distance over the `rows` with hidden cells as
+    `estimate`, with `se`, `lower` and `upper`; the `coverage` of its intervals; and, if it cannot
+    run on this table, the `problem`. The other options are those of `impute_parts`.
+    """
+    methods = [methods] if isinstance(methods, str) else list(methods)
+    for method in methods:
+        check_choice("method", method, METHODS)
+    check_share("level", level)
+    request = read_request(table, parts=parts, total=total, limits=limits, zeros=zeros)
+    known, generator = request.parts, np.random.default_rng(rng)
+    if len(known.index) > MOST_ROWS:
+        known = known.take(np.sort(generator.choice(len(known.index), MOST_ROWS, replace=False)))
+    masks = [hide(known, generator)]
+    if not (rows := masks[0].any(axis=1).sum()):
+        raise InputError("No row has enough observed parts to hide some and keep a ratio to go by.")
+    masks += [
+        hide(known, generator) for _ in range(1, min(MOST_ROUNDS, math.ceil(ENOUGH_ROWS / rows)))
+    ]
+    seed, scores = int(generator.integers(2**32)), []
+    for method in methods:
+        try:
+            scores.append(_score(known, masks, method, request.closed, k, level, seed))
+        except InputError as error:
+            scores.append({"problem": str(error)})
+    columns = ["estimate", "se", "lower", "upper", "coverage", "rows", "problem"]
+    found = pd.DataFrame(scores, pd.Index(methods, name="method"), columns)
+    return found.astype({"problem": "str", "rows": "Int64"}).reset_index()
+
+
+def _score(
+    known: Parts,
+    masks: list[Mask],
+    method: str,
+    ratios: bool,
+    k: int | None,
+    level: float,
+    seed: int,
+) -> dict[str, object]:
+    distances, covered, rng = [], [], np.random.default_rng(seed)
+    for hidden in masks:
+        rest = conceal(known, hidden)
+        filled = fill_parts(rest, method, rng=rng, ratios=ratios, k=k)
+        errors = np.zeros(hidden.shape)
+        errors[hidden] = np.log(filled.values[hidden]) - known.logs[hidden]
+        distances.append(np.linalg.norm(centre(errors[hidden.any(axis=1)]), axis=1))
+        _, lower, upper = (each[hidden[rest.unknown]] for each in filled.intervals(rest, level))
+        truth = known.values[hidden]
+        covered.append(np.where(np.isnan(lower), np.nan, (lower <= truth) & (truth <= upper)))
+    each_row = np.concatenate(distances)
+    # A row may be tried in several rounds, and counts once toward the standard error.
+    rows = int(np.any(masks, axis=(0, 2)).sum())
+    mean, se = each_row.mean(), each_row.std() / np.sqrt(rows)
+    half = ndtri((1 + level) / 2) * se
+    return {
+        "estimate": mean,
+        "se": se,
+        "lower": max(mean - half, 0),
+        "upper": mean + half,
+        "coverage": np.concatenate(covered).mean(),
+        "rows": rows,
+    }

@@ -1,0 +1,214 @@
+"""Figures of compositions, and of how well their parts are imputed."""
+
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
+
+from unobserved.compositions import Imputation, closure, clr
+from unobserved.core.columns import find_columns
+from unobserved.core.errors import InputError
+from unobserved.core.result import Floats
+from unobserved.figures.theme import BLUE, GREY, ORANGE, PALETTE, RED, canvas, shorten, themed
+
+MOST_POINTS = 3000
+MOST_PARTS = 30
+MOST_ARROWS = 15
+
+_CORNERS = np.array([[0.5, math.sqrt(0.75)], [0, 0], [1, 0]])
+
+
+@themed
+def ternary(
+    table: pd.DataFrame,
+    *,
+    parts: Sequence[Hashable] | None = None,
+    marked: pd.Series | None = None,
+    centred: bool = False,
+) -> Figure:
+    """Three parts in a triangle, by default those whose log-ratios vary most.
+
+    `marked` is true for imputed rows. `centred` divides each part by its geometric mean, which
+    moves the cloud to the middle and keeps its Aitchison distances.
+    """
+    if parts is None:
+        parts = list(clr(table[(table > 0).all(axis=1)]).var().nlargest(3).index)
+    three = table[find_columns(table, parts)]
+    if three.shape[1] != 3:
+        raise InputError(f"A ternary plot needs three parts, not {three.shape[1]}. Name three.")
+    if centred:
+        three = three / closure(np.exp(np.log(three.where(three > 0)).mean()))
+    figure, ax = canvas(height=4.6)
+    for share in (0.2, 0.4, 0.6, 0.8):
+        for corner in range(3):
+            ends = share * _CORNERS[corner] + (1 - share) * np.delete(_CORNERS, corner, axis=0)
+            ax.plot(*ends.T, color="#E0E0E0", linewidth=0.8, zorder=0)
+    ax.fill(*_CORNERS.T, fill=False, edgecolor=GREY)
+    for (x, y), name in zip(_CORNERS, shorten(three.columns, width=22)):
+        ax.text(x, y + (0.04 if y else -0.05), name, ha="center", va="center", weight="bold")
+    _rows(ax, three.div(three.sum(axis=1), axis=0).to_numpy() @ _CORNERS, marked)
+    ax.set(aspect="equal", xlim=(-0.2, 1.2), ylim=(-0.1, 0.95))
+    ax.set_axis_off()
+    return figure
+
+
+@themed
+def biplot(table: pd.DataFrame, *, marked: pd.Series | None = None) -> Figure:
+    """Rows and parts on the first two principal components of the clr coordinates."""
+    z = clr(table).to_numpy()
+    z = z - z.mean(axis=0)
+    variance, axes = np.linalg.eigh(z.T @ z)
+    share, axes = variance[:-3:-1] / variance.sum(), axes[:, :-3:-1]
+    axes = axes * np.sign(axes[abs(axes).argmax(axis=0), [0, 1]])
+    scores, rays = z @ axes, axes * np.sqrt(share.clip(min=0))
+    length = np.linalg.norm(rays, axis=1)
+    rays *= np.quantile(np.linalg.norm(scores, axis=1), 0.98) / length.max()
+    figure, ax = canvas(height=5.0)
+    _rows(ax, scores, marked)
+    names, placed = shorten(table.columns, width=14), np.full((1, 2), np.inf)
+    reach = np.linalg.norm(rays, axis=1).max()
+    for j in np.argsort(-length)[:MOST_ARROWS]:
+        direction = rays[j] / max(np.linalg.norm(rays[j]), 1e-12)
+        spots = rays[j] + reach * np.linspace(0.08, 0.5, 12)[:, None] * direction
+        clear = (abs(spots[:, None] - placed) > [0.13 * reach, 0.08 * reach]).any(axis=2)
+        spot = spots[clear.all(axis=1).argmax()]
+        placed = np.vstack([placed, spot])
+        ax.annotate("", rays[j], (0, 0), arrowprops={"arrowstyle": "->", "color": "#333333"})
+        box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.6}
+        ax.text(*spot, names[j], ha="center", va="center", fontsize=9, weight="bold", bbox=box)
+    ax.update_datalim(placed[1:] * 1.05)
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.set(xlabel=f"Component 1 ({share[0]:.0%})", ylabel=f"Component 2 ({share[1]:.0%})")
+    if len(names) > MOST_ARROWS:
+        ax.set_title(f"The {MOST_ARROWS} longest of {len(names)} arrows", fontsize="small")
+    return figure
+
+
+@themed
+def unrecorded(result: Imputation) -> Figure:
+    """The share of each part's cells that are missing, below a limit, or true zeros."""
+    counts = result.counts
+    shares = counts.drop(columns="observed").div(counts.sum(axis=1), axis=0)
+    shown = shares.loc[shares.sum(axis=1).nlargest(MOST_PARTS).index]
+    figure, ax = canvas(height=1.3 + 0.2 * len(shown))
+    y, left = np.arange(len(shown)), np.zeros(len(shown))
+    for (kind, share), colour in zip(shown.items(), (BLUE, ORANGE, GREY)):
+        if share.any():
+            ax.barh(y, share, left=left, color=colour, label=str(kind).capitalize())
+            left = left + share.to_numpy()
+    ax.set_yticks(y, shorten(shown.index))
+    ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=_cut("Share of the part's cells", len(shares)))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid(False, axis="y")
+    if left.any():
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+    return figure
+
+
+@themed
+def filled(result: Imputation) -> Figure:
+    """Each part's imputed values beside its observed ones, on a log scale."""
+    counts = result.filled.sum()
+    names = counts[counts > 0].nlargest(MOST_PARTS).index
+    figure, ax = canvas(height=1.4 + 0.3 * len(names))
+    for y, name in enumerate(names):
+        for imputed, colour, label in ((False, BLUE, "Observed"), (True, RED, "Imputed")):
+            cells = result.data[name][(result.filled[name] == imputed).to_numpy()]
+            cells = np.sort(cells[cells > 0])
+            cells = cells[np.linspace(0, len(cells) - 1, min(len(cells), 300)).astype(int)]
+            place = np.full(len(cells), y + (0.18 if imputed else -0.18))
+            ax.plot(cells, place, "|", color=colour, alpha=0.7, label=None if y else label)
+    ax.set_yticks(range(len(names)), shorten(names))
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=_cut("Amount", int((counts > 0).sum())))
+    _log_axis(ax, "x")
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    return figure
+
+
+@themed
+def recovery(cells: pd.DataFrame) -> Figure:
+    """`estimate` against `truth` on log scales, a panel to a `method` and a colour to a `part`."""
+    groups = list(cells.groupby("method", sort=False))
+    figure, axes = canvas(
+        math.ceil(len(groups) / 3), 3, height=4.9, sharex=True, sharey=True, squeeze=False
+    )
+    for ax, (method, group) in zip(axes.flat, groups):
+        ends = [cells["truth"].min(), cells["truth"].max()]
+        ax.plot(ends, ends, color=GREY, linewidth=0.8)
+        for (part, own), marker in zip(group.groupby("part", sort=False), "o^sDvP" * len(group)):
+            label = shorten([part])[0]
+            ax.scatter(own["truth"], own["estimate"], s=16, marker=marker, alpha=0.8, label=label)
+        ax.set_title(method)
+    _log_axis(axes[0, 0], "x")
+    _log_axis(axes[0, 0], "y")
+    for ax in axes.flat[len(groups) :]:
+        ax.set_visible(False)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.supxlabel("True value", fontsize="medium")
+    figure.supylabel("Imputed value", fontsize="medium")
+    return figure
+
+
+@themed
+def panels(summary: pd.DataFrame, *, label: str) -> Figure:
+    """Each `method`'s `estimate` against `missing` for each `correlation`, then the reverse."""
+    pairs = (("correlation", "missing"), ("missing", "correlation"))
+    words = {"correlation": "ρ = {:g}".format, "missing": "{:.0%} missing".format}
+    ticks = {"correlation": "{:g}".format, "missing": "{:.0%}".format}
+    across = min(3, max(summary[fixed].nunique() for fixed, _ in pairs))
+    groups = [(*pair, *group) for pair in pairs for group in summary.groupby(pair[0])]
+    down = math.ceil(len(groups) / across)
+    figure, axes = canvas(down, across, height=0.6 + 2.5 * down, sharey=True, squeeze=False)
+    for ax, (fixed, varied, value, group) in zip(axes.flat, groups):
+        steps = np.sort(group[varied].unique())
+        lines = list(group.groupby("method", sort=False))
+        for i, (method, line) in enumerate(lines):
+            line = line.sort_values(varied)
+            x = np.searchsorted(steps, line[varied]) + 0.03 * (i - (len(lines) - 1) / 2)
+            bars = line["upper"] - line["estimate"]
+            look = {"marker": "os^Dv*P"[i % 7], "color": PALETTE[i % 7], "markersize": 4}
+            ax.errorbar(x, line["estimate"], bars, label=method, linewidth=1.2, **look)
+        ax.set_xticks(range(len(steps)), map(ticks[varied], steps))
+        ax.set(title=words[fixed](value), xlabel=varied.capitalize())
+        ax.set_xlim(-0.3, len(steps) - 0.7)
+    axes[0, 0].set_ylim(bottom=0)
+    for ax in axes.flat[len(groups) :]:
+        ax.set_visible(False)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    figure.supylabel(label, fontsize="medium")
+    return figure
+
+
+def _rows(ax: Axes, points: Floats, marked: pd.Series | None) -> None:
+    """Rows as points, evenly thinned if there are too many to see."""
+    imputed = np.zeros(len(points), dtype=bool) if marked is None else np.asarray(marked, bool)
+    step = math.ceil(len(points) / MOST_POINTS)
+    points, imputed = points[::step], imputed[::step]
+    look = {"s": 30 if len(points) < 300 else 9, "alpha": 0.75, "linewidth": 0, "ax": ax}
+    for rows, colour, marker, label in (
+        (~imputed, BLUE, "o", "As recorded"),
+        (imputed, RED, "^", "With imputed parts"),
+    ):
+        x, y = points[rows].T
+        sns.scatterplot(x=x, y=y, color=colour, marker=marker, label=label, legend=False, **look)
+    if imputed.any():
+        title = f"One row in {step}" if step > 1 else None
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0, title=title)
+
+
+def _log_axis(ax: Axes, which: str) -> None:
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = axis.get_data_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_locator(NullLocator())
+
+
+def _cut(label: str, parts: int) -> str:
+    return label + (f" (the {MOST_PARTS} most affected of {parts} parts)" * (parts > MOST_PARTS))
