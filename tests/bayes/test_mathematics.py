@@ -1,0 +1,114 @@
+"""The likelihood, its derivatives, the Gaussian approximation and the reduction of rows."""
+
+import numpy as np
+import pytest
+from scipy.linalg import expm
+from scipy.stats import multivariate_normal
+
+from unobserved.bayes import IntraClass, Normal, leonard_hsu, log_likelihood, pack, unpack
+from unobserved.bayes.gaussian import Quadratic
+from unobserved.bayes.logcov import LogCov
+from unobserved.bayes.penalty import Penalty
+from unobserved.bayes.sufficient import reduce
+from unobserved.core.patterns import find_patterns
+
+ROTATION = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0]
+SPECTRA = [(0.3, 1, 2, 9), (2, 2, 2, 5), (1, 1, 1, 1), (1, 1 + 1e-15, 3, 3 + 1e-9)]
+
+
+def differences(function, at, step=1e-5):
+    moves = step * np.eye(len(at))
+    return np.array([function(at + move) - function(at - move) for move in moves]) / (2 * step)
+
+
+def test_alpha_runs_along_each_superdiagonal():
+    matrix = np.array([[1.0, 4, 6], [4, 2, 5], [6, 5, 3]])
+    assert pack(matrix).tolist() == [1, 2, 3, 4, 5, 6]
+    assert (unpack(pack(matrix)) == matrix).all()
+
+
+def test_the_likelihood_is_the_normal_density():
+    rng = np.random.default_rng(1)
+    rows, alpha = rng.normal(size=(9, 3)), rng.normal(size=6)
+    expected = multivariate_normal(cov=expm(unpack(alpha))).logpdf(rows).sum()
+    value, _ = log_likelihood(alpha, rows.T @ rows / 9, 9)
+    assert value - 27 / 2 * np.log(2 * np.pi) == pytest.approx(expected, rel=1e-11)
+
+
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_the_gradient_matches_finite_differences(spectrum):
+    alpha, scatter = pack(ROTATION * np.log(spectrum) @ ROTATION.T), np.eye(4) + 0.3
+    expected = differences(lambda a: log_likelihood(a, scatter, 50)[0], alpha)
+    np.testing.assert_allclose(log_likelihood(alpha, scatter, 50)[1], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_q_matches_finite_differences(spectrum):
+    scatter = ROTATION * spectrum @ ROTATION.T
+    centre, information = leonard_hsu(scatter, 50)
+    np.testing.assert_allclose(expm(unpack(centre)), scatter, atol=1e-12)
+    hessian = differences(lambda a: log_likelihood(a, scatter, 50)[1], centre)
+    np.testing.assert_allclose(information, -hessian, atol=1e-6)
+
+
+@pytest.mark.parametrize("prior", [IntraClass(), Normal(np.eye(4), sd=0.4)])
+def test_the_priors_slope_matches_finite_differences(prior):
+    penalty, alpha = Penalty.of(prior, 4), np.random.default_rng(2).normal(size=10)
+    expected = differences(penalty.log_density, alpha)
+    np.testing.assert_allclose(penalty.slope(alpha), expected, atol=1e-7)
+
+
+def test_the_low_rank_gaussian_is_the_dense_one():
+    scatter = ROTATION * SPECTRA[0] @ ROTATION.T
+    centre, information = leonard_hsu(scatter, 30)
+    quadratic = Quadratic(LogCov.of(scatter), 30, Penalty.of(IntraClass(), 4))
+    offsets = []
+    for variances in [(0.2, 0.01), (0.003, 2.0)]:
+        precision = information.copy()
+        precision[:4, :4] += (np.eye(4) - 1 / 4) / variances[0]
+        precision[4:, 4:] += (np.eye(6) - 1 / 6) / variances[1]
+        mean = np.linalg.solve(precision, information @ centre)
+
+        g = quadratic.posterior(np.log(variances))
+        whitened = g.pull_back(quadratic.linear(scatter))
+        root = pack(quadratic.matrix(g.colour(np.eye(10))))
+        np.testing.assert_allclose(root.T @ root, np.linalg.inv(precision), atol=1e-12)
+        np.testing.assert_allclose(pack(quadratic.matrix(g.colour(whitened))), mean, atol=1e-11)
+        np.testing.assert_allclose(g.whiten(g.colour(whitened)), whitened, atol=1e-10)
+        marginal = mean @ precision @ mean - np.linalg.slogdet(precision)[1]
+        offsets.append(g.log_marginal(whitened) - (marginal - np.log(variances) @ [1, 3]) / 2)
+    assert offsets[0] == pytest.approx(offsets[1])
+
+
+def test_reduced_rows_fill_gaps_as_all_the_rows_would():
+    rng = np.random.default_rng(3)
+    x, y = np.column_stack([np.ones(60), rng.normal(size=60)]), rng.normal(size=(60, 3))
+    y[:25, 1:] = y[25:37, 0] = y[37:40, 2] = np.nan
+    coef, cov = rng.normal(size=(2, 3)), np.eye(3) + 0.6
+    table = reduce(x, y, find_patterns(np.isnan(y)))
+    assert len(table.x) == 18
+
+    full = np.repeat(y[None], 8000, axis=0)
+    for row, mean, m in zip(full.swapaxes(0, 1), x @ coef, np.isnan(y)):
+        slopes = np.linalg.solve(cov[~m][:, ~m], cov[~m][:, m])
+        root = np.linalg.cholesky(cov[m][:, m] - cov[m][:, ~m] @ slopes)
+        row[:, m] = (
+            mean[m] + (row - mean)[:, ~m] @ slopes + rng.normal(size=(8000, m.sum())) @ root.T
+        )
+    fitted = np.linalg.pinv(x) @ full
+    squares = (full - x @ fitted).mT @ (full - x @ fitted)
+
+    ours = table.complete(
+        *(np.array([a] * 8000) for a in (table.r @ coef, np.linalg.inv(cov))), rng
+    )
+    for found, expected in [(np.linalg.solve(table.r, ours[0]), fitted), (ours[1], squares)]:
+        assert (np.abs(found.mean(0) - expected.mean(0)) < 0.06 * expected.std(0)).all()
+        np.testing.assert_allclose(found.std(0), expected.std(0), rtol=0.05)
+
+
+def test_the_reduction_does_not_grow_with_n():
+    rng, sizes = np.random.default_rng(4), set()
+    for n in (1_000, 50_000):
+        y = np.where(rng.random((n, 2)) < [0.3, 0], np.nan, rng.normal(size=(n, 2)))
+        sizes.add(reduce(rng.normal(size=(n, 3)), y, find_patterns(np.isnan(y))).x.shape)
+    assert sizes == {(10, 3)}
