@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unobserved.compositions.knn import DISTANCES
-from unobserved.compositions.methods import MAX_ITER, METHODS, TOL, fill_parts
+from unobserved.compositions.methods import MAX_ITER, METHODS, TOL, check_neighbours, fill_parts
 from unobserved.compositions.parts import Limits
 from unobserved.compositions.request import read_request
 from unobserved.compositions.result import Imputation, package
@@ -15,13 +15,10 @@ from unobserved.core.errors import (
     ConvergenceWarning,
     check_choice,
     check_count,
-    check_limit,
     check_share,
     warn,
 )
 from unobserved.core.result import Seed
-
-MAX_NEIGHBOURS = 1_000
 
 
 def impute_parts(
@@ -91,9 +88,7 @@ def impute_parts(
     check_share("level", level)
     check_count("max_iter", max_iter)
     check_share("tol", tol)
-    if k is not None:
-        check_count("k", k)
-        check_limit("neighbours", k, MAX_NEIGHBOURS, "Lower k.")
+    check_neighbours(k)
     request = read_request(
         table, parts=parts, total=total, limits=limits, zeros=zeros, drop_sparse=drop_sparse
     )

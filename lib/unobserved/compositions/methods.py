@@ -13,6 +13,7 @@ from unobserved.compositions.model import Evidence
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.stack import can_choose, fit_stack
 from unobserved.compositions.totals import settle
+from unobserved.core.errors import check_count, check_limit
 from unobserved.core.result import Floats
 
 METHODS = {
@@ -27,6 +28,7 @@ METHODS = {
 
 MODELS = ("em", "auto")
 MAX_ITER, TOL = 1000, 3e-4
+MAX_NEIGHBOURS = 1_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ class Filled:
             np.minimum(lower, estimate),
             np.maximum(upper.clip(max=most), estimate),
         )
+
+
+def check_neighbours(k: int | None) -> None:
+    if k is not None:
+        check_count("k", k)
+        check_limit("neighbours", k, MAX_NEIGHBOURS, "Lower k.")
 
 
 def fill_parts(

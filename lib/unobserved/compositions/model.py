@@ -43,7 +43,13 @@ class Evidence:
         return len(self.logs)
 
     def take(self, rows: Ints) -> Self:
-        arrays = (self.logs, self.ceiling, self.unknown, self.remainder, self.blur)
+        arrays: tuple[np.ndarray, ...] = (
+            self.logs,
+            self.ceiling,
+            self.unknown,
+            self.remainder,
+            self.blur,
+        )
         return type(self)(*(array.take(rows, axis=0) for array in arrays))
 
     def without_totals(self) -> Self:

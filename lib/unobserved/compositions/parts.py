@@ -118,7 +118,7 @@ def read_parts(
         if dtype.kind not in "fiu":
             block[name], below[:, j], unstated[:, j] = _split(block[name])
     cells = np.ascontiguousarray(to_numbers(block))
-    stated = _limits(limits, table, names)
+    stated = read_limits(limits, table, names)
     censored = below | ((cells == 0) & (stated > 0))
     zero = (cells == 0) & ~censored
     found = Parts(
@@ -180,7 +180,7 @@ def _split(column: pd.Series) -> tuple[pd.Series, Mask, Mask]:
     return text.str.replace(_BELOW, "", regex=True).replace("", "<"), below, unstated
 
 
-def _limits(limits: Any, table: pd.DataFrame, names: pd.Index) -> Floats:
+def read_limits(limits: Any, table: pd.DataFrame, names: pd.Index) -> Floats:
     """Detection limits as one row, or one for each of the table's rows. Zero means none."""
     if limits is None or isinstance(limits, numbers.Real):
         limits = dict.fromkeys(names, limits or 0.0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unobserved.compositions.parts import Limits, Parts, find_parts, read_parts
+from unobserved.compositions.parts import Limits, Parts, find_parts, read_limits, read_parts
 from unobserved.compositions.totals import Total, agreed_total, usable, with_total
 from unobserved.core.columns import as_table, find_column
 from unobserved.core.errors import InputError, listing, warn
@@ -22,7 +22,7 @@ class Request:
     recorded: Parts  # as the table has them
     parts: Parts  # as a method sees them
     total: Total  # never "auto"
-    limits: Limits
+    limits: Limits  # by part; None if they were given cell by cell
     zeros: str
     remark: str  # a sentence on the total
 
@@ -46,6 +46,8 @@ def read_request(
     column = [find_column(table, total)] if isinstance(total, str) and not automatic else []
     parts = find_parts(table.drop(columns=column)) if parts is None else parts
     recorded = read_parts(table, parts=parts, limits=limits, zeros=zeros)
+    stated = read_limits(limits, table, recorded.names)
+    by_part = dict(zip(recorded.names, stated[0])) if len(stated) == 1 else None
     kept = np.ones(len(table), dtype=bool)
     if trained is None:
         kept, dropped = _sparse(recorded, drop_sparse)
@@ -53,6 +55,7 @@ def read_request(
             names = recorded.names.drop(dropped)
             recorded = read_parts(table, parts=names, limits=limits, zeros=zeros)
             table = table.drop(columns=dropped)
+            by_part = by_part and {name: by_part[name] for name in names}
     if automatic:
         total = agreed_total(recorded)
         remark = _remark(total, int((~recorded.unknown.any(axis=1)).sum()))
@@ -66,7 +69,7 @@ def read_request(
     if not kept.all():
         table, recorded = table[kept], recorded.take(kept)
     seen = usable(recorded, keep_zeros=zeros == "keep")
-    return Request(table, recorded, seen, total, limits, zeros, remark)
+    return Request(table, recorded, seen, total, by_part, zeros, remark)
 
 
 def _sparse(parts: Parts, drop: bool) -> tuple[np.ndarray, pd.Index]:

@@ -1,6 +1,6 @@
 """What `impute_parts` returns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sized
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -128,10 +128,9 @@ class Imputation(Result):
         model, old = self._model("impute new rows"), self._request
         if isinstance(total, str) and total == "same":
             total = old.total
-            if np.ndim(total):
+            if isinstance(total, Sized) and not isinstance(total, str):
                 raise InputError("The total was given row by row. Give the new rows' `total` too.")
-        if limits is None and np.shape(old.limits)[:1] != (len(old.table),):
-            limits = old.limits
+        limits = old.limits if limits is None else limits
         request = read_request(
             table, parts=self.parts, total=total, limits=limits, zeros=old.zeros, trained=old
         )

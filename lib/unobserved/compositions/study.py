@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from unobserved.compositions.geometry import centre, ilr_inv, pivot_basis
-from unobserved.compositions.methods import METHODS, fill_parts, from_logs
+from unobserved.compositions.methods import METHODS, check_neighbours, fill_parts, from_logs
 from unobserved.compositions.model import Component, Evidence, Mixture
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.request import read_request
@@ -30,6 +30,12 @@ MAX_SIMULATED_ROWS = 20_000_000
 PARTS = 5
 
 
+def complete_parts(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns that are parts, which must be positive in every row."""
+    whole = _complete(table)
+    return pd.DataFrame(whole.values, whole.index, whole.names)
+
+
 def row_by_row(
     table: pd.DataFrame, hidden: Sequence[Hashable], *, k: int, rng: Seed = 0
 ) -> pd.DataFrame:
@@ -38,10 +44,8 @@ def row_by_row(
     Gives a line for each `total` ("unknown", and "known" if the rows agree on one), `method`,
     `row` and `part`, with the `truth`, the `estimate` and the row's Aitchison `distance`.
     """
-    check_count("k", k)
-    request = read_request(table, parts=None, total="auto", limits=None, zeros="refuse")
-    whole, generator = request.parts, np.random.default_rng(rng)
-    whole.refuse(whole.unknown, "is not recorded, and this study needs a complete table.")
+    check_neighbours(k)
+    whole, generator = _complete(table), np.random.default_rng(rng)
     names = find_columns(table[whole.names], hidden, what="table of parts")
     columns = whole.names.isin(names)
     if not 0 < len(names) < len(columns):
@@ -102,7 +106,7 @@ def replicate(
     settings = list(itertools.product(dict.fromkeys(correlations), dict.fromkeys(missing)))
     check_count("replications", replications, least=2)
     check_count("rows", rows, least=20)
-    check_count("k", k)
+    check_neighbours(k)
     size = len(settings) * replications * rows
     check_limit("simulated rows", size, MAX_SIMULATED_ROWS, "Ask for fewer replications.")
     if not settings:
@@ -135,19 +139,54 @@ def replicate(
     return pd.DataFrame(lines, columns=titles)
 
 
-def summarize(runs: pd.DataFrame, measure: str) -> pd.DataFrame:
+def summarize(
+    runs: pd.DataFrame,
+    measure: str,
+    *,
+    by: Sequence[str] = ("total", "correlation", "missing", "method"),
+) -> pd.DataFrame:
     """The mean of a `replicate`d measure as `estimate`, with its Monte Carlo `se` and interval."""
-    groups = runs.groupby(["total", "correlation", "missing", "method"], sort=False)[measure]
+    groups = runs.groupby(list(by), sort=False)[measure]
     table = groups.agg(estimate="mean", se="sem").reset_index()
     half = 1.96 * table["se"]
     return table.assign(lower=table["estimate"] - half, upper=table["estimate"] + half)
 
 
 def beats(better: pd.Series, worse: pd.Series) -> pd.Series:
-    """For paired errors indexed by `replication` and settings: 1 where the first is lower by over
-    two Monte Carlo standard errors, −1 where it is as much higher, and otherwise 0."""
-    gain = (worse - better).groupby([n for n in better.index.names if n != "replication"])
-    return (np.sign(gain.mean()) * (gain.mean().abs() > 2 * gain.sem())).astype(int)
+    """Whether the first error is clearly the lower, in each setting.
+
+    Both are indexed by `replication` and the settings. Clearly means by more than two Monte Carlo
+    standard errors of the paired difference.
+    """
+    gain = (worse - better).groupby([name for name in better.index.names if name != "replication"])
+    return gain.mean() > 2 * gain.sem()
+
+
+def rises(error: pd.Series, setting: str) -> pd.Series:
+    """Whether an error is clearly greater at a setting's highest value than at its lowest.
+
+    It is empty if the setting has one value.
+    """
+    values = error.index.get_level_values(setting)
+    clear = beats(error.xs(values.min(), level=setting), error.xs(values.max(), level=setting))
+    return clear if values.nunique() > 1 else clear.iloc[:0]
+
+
+def verdict(clear: pd.Series) -> bool | str | None:
+    """True if a claim is clear everywhere, False if nowhere, "partly", or None if never tried."""
+    if clear.empty:
+        return None
+    return bool(clear.all()) if clear.nunique() == 1 else "partly"
+
+
+def _complete(table: pd.DataFrame) -> Parts:
+    request = read_request(table, parts=None, total="auto", limits=None, zeros="keep")
+    request.recorded.refuse(
+        ~request.recorded.observed,
+        "is missing or zero, and this study needs a complete table to know the truth. "
+        "For a table with gaps, render the `compositions` report.",
+    )
+    return request.parts
 
 
 def _cov(correlation: float) -> Floats:

@@ -58,7 +58,7 @@ def with_total(
     if (short := complete & (left > slack)).any():
         warn(
             f"{short.sum():,} complete rows fall short of their total, the first being "
-            f"{parts.row(short.argmax())}. They are left as they are."
+            f"{parts.row(int(short.argmax()))}. They are left as they are."
         )
     if noise is None:
         misses = left[complete & ~short]
@@ -94,7 +94,7 @@ def usable(parts: Parts, *, keep_zeros: bool) -> Parts:
     room = np.where(parts.unknown, parts.limits, 0).sum(axis=1)
     if (torn := (room > 0) & (parts.remainder > room + _margin(parts))).any():
         warn(
-            f"In {torn.sum():,} rows, the first being {parts.row(torn.argmax())}, the total leaves "
+            f"In {torn.sum():,} rows, such as {parts.row(int(torn.argmax()))}, the total leaves "
             f"more than the limits of {listing(parts.names[parts.censored[torn].any(axis=0)])} "
             "allow. The limits were kept, so those rows fall short of the total."
         )

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from unobserved.compositions.geometry import centre
-from unobserved.compositions.methods import METHODS, fill_parts
+from unobserved.compositions.methods import METHODS, check_neighbours, fill_parts
 from unobserved.compositions.parts import Limits, Parts
 from unobserved.compositions.request import read_request
 from unobserved.compositions.stack import hide
@@ -42,6 +42,7 @@ def cross_validate(
     for method in methods:
         check_choice("method", method, METHODS)
     check_share("level", level)
+    check_neighbours(k)
     request = read_request(table, parts=parts, total=total, limits=limits, zeros=zeros)
     known, generator = request.parts, np.random.default_rng(rng)
     if len(known.index) > MOST_ROWS:
