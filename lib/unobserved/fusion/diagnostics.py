@@ -1,0 +1,139 @@
+"""Whether the files can be fused: how alike their respondents are, and how well the models fit."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from unobserved.core.errors import listing, warn
+from unobserved.core.result import Floats, Mask
+from unobserved.fusion.common import Variable
+from unobserved.fusion.models import Fit
+from unobserved.fusion.surveys import Surveys, chunks
+
+_BINS = 10
+_OTHERS = {"left": ["right"], "right": ["left"], "both": ["left", "right"]}
+
+
+def warn_of_strays(surveys: Surveys) -> None:
+    """Report each level or range that one file has alone, with the share of rows that it touches."""
+    for variable in surveys.variables:
+        for side, rows in surveys.files.items():
+            w, others = surveys.weights[rows], " or ".join(_OTHERS[side])
+            alone, beyond = _strays(surveys, variable, side)
+            if alone.any():
+                levels = listing(np.array(variable.levels)[alone])
+                share = np.average(alone[variable.codes[rows]], weights=w)
+                warn(
+                    f"{variable.name!r} is {levels} in {share:.2%} of the {side} file, and never in "
+                    f"the {others} file. A model that has not seen a level gives it the average "
+                    "effect of the others. If it is another level's spelling, recode it."
+                )
+            # Even like files have a few rows past each other's extremes.
+            fewest = min(each.stop - each.start for each in surveys.files.values())
+            if beyond is not None and beyond.sum() >= 5 and beyond.mean() > min(12 / fewest, 0.5):
+                warn(
+                    f"{variable.name!r} lies outside the {others} file's range in "
+                    f"{np.average(beyond, weights=w):.2%} of the {side} file, where the models "
+                    "extrapolate. Check its units, or keep to the range that the files share."
+                )
+
+
+def _strays(surveys: Surveys, variable: Variable, side: str) -> tuple[Mask, Mask | None]:
+    """The levels that only this file has and, for a number, its rows beyond the other's range."""
+    rows, others = surveys.files[side], [surveys.files[other] for other in _OTHERS[side]]
+
+    def present(rows: slice) -> Mask:
+        return np.bincount(variable.codes[rows], surveys.weights[rows], len(variable.levels)) > 0
+
+    alone = present(rows) & ~np.any([present(other) for other in others], axis=0)
+    if variable.numbers is None:
+        return alone, None
+    theirs = np.concatenate([variable.numbers[other] for other in others])
+    return alone, (variable.numbers[rows] < np.nanmin(theirs)) | (
+        variable.numbers[rows] > np.nanmax(theirs)
+    )
+
+
+def level_shares(surveys: Surveys) -> pd.DataFrame:
+    """Each level's weighted share of each file. A number is cut into tenths."""
+    tables = []
+    for variable in surveys.variables:
+        codes, levels = variable.binned(_BINS)
+        table = pd.DataFrame({"variable": variable.name, "level": levels})
+        for side, rows in surveys.files.items():
+            w = surveys.weights[rows]
+            table[side] = np.bincount(codes[rows], w, len(levels)) / w.sum()
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
+def compare_files(surveys: Surveys) -> pd.DataFrame:
+    """For each common variable: how far apart the files are, and what only one of them has."""
+    sides = {side: surveys.files[side] for side in ("left", "right")}
+    sizes = np.array(
+        [w.sum() ** 2 / (w @ w) for w in (surveys.weights[rows] for rows in sides.values())]
+    )
+    records = []
+    for variable, (_, shares) in zip(
+        surveys.variables, level_shares(surveys).groupby("variable", sort=False)
+    ):
+        left, right = shares[list(sides)].query("left + right > 0").to_numpy().T
+        chi_square = np.sum((left - right) ** 2 / (sizes @ [left, right])) * sizes.prod()
+        record = {
+            "variable": variable.name,
+            "kind": "levels" if variable.numbers is None else "number",
+            "difference": np.abs(left - right).sum() / 2,
+            "p_value": special.chdtrc(len(left) - 1, chi_square) if len(left) > 1 else 1.0,
+        }
+        for side, rows in sides.items():
+            alone, beyond = _strays(surveys, variable, side)
+            touched = alone[variable.codes[rows]] | (False if beyond is None else beyond)
+            record[f"{side}_only"] = np.average(touched, weights=surveys.weights[rows])
+        records.append(record)
+    return pd.DataFrame(records)
+
+
+def describe_targets(fit: Fit) -> pd.DataFrame:
+    """Each label's mean, gaps, and the share of its variance that the common variables explain."""
+    block, mean = fit.block, fit.logits.mean
+    squares = np.zeros(len(mean))
+    for rows in chunks(block.rows):
+        squares += fit.residuals(rows, mean[:, None])[0] ** 2 @ fit.weights[rows]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        unexplained = fit.spread**2 / (1 - fit.leverage) / (squares / fit.logits.answered)
+    return pd.DataFrame(
+        {
+            "target": block.labels,
+            "kind": block.each("kind"),
+            "mean": block.each("centre") + block.each("scale") * mean,
+            "missing": (1 - fit.logits.answered / fit.basis.sums[0]).round(12).clip(0),
+            "explained": np.where(squares > 1e-12, (1 - unexplained).clip(0), np.nan),
+            "separated": fit.logits.separated,
+        }
+    )
+
+
+def calibrate(fit: Fit) -> pd.DataFrame:
+    """Each label's fitted and observed means, in tenths of its respondents by fitted value."""
+    block = fit.block
+    fitted = np.hstack([fit.predict(rows).astype(np.float32) for rows in chunks(block.rows)])
+    weights, tables = fit.weights[block.rows], []
+    for label, p, y, centre, scale in zip(
+        block.labels, fitted, block.y, block.each("centre"), block.each("scale")
+    ):
+        seen = ~np.isnan(y) & (weights > 0)
+        p, y, w = p[seen], y[seen], weights[seen]
+        cuts = np.quantile(p, np.arange(1, _BINS) / _BINS)
+        bins = np.searchsorted(cuts, p)
+        sums: Floats = np.array(
+            [np.bincount(bins, v) for v in (w, w * p, w * y, (w * (y - p)) ** 2)]
+        )
+        total, expected, observed, squares = sums[:, sums[0] > 0]
+        means = {
+            "fitted": centre + scale * expected / total,
+            "observed": centre + scale * observed / total,
+        }
+        tables.append(
+            pd.DataFrame({"target": label, **means, "se": scale * np.sqrt(squares) / total})
+        )
+    return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,124 @@
+"""Fitting one side: by logits, by their posterior mean, or by any scikit-learn estimator."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unobserved.core.errors import ConvergenceWarning, InputError, check_choice, listing, warn
+from unobserved.core.result import Floats
+from unobserved.fusion.logit import Link, fit_logits, whiten
+from unobserved.fusion.models import Fit
+from unobserved.fusion.posterior import posterior_means
+from unobserved.fusion.surveys import Surveys, chunks
+from unobserved.fusion.targets import Block, Target
+
+LEARNERS = ("logit", "bayes", "boosting")
+
+
+def check_learner(learner: Any) -> None:
+    if isinstance(learner, type) or not (hasattr(learner, "fit") and hasattr(learner, "predict")):
+        check_choice("learner, unless it is a scikit-learn estimator,", learner, LEARNERS)
+
+
+def fit_side(
+    surveys: Surveys, block: Block, learner: Any, *, draws: int, rng: np.random.Generator
+) -> Fit:
+    design, weights = surveys.design, surveys.weights
+    basis = whiten(design, block.rows, weights)
+    logits = fit_logits(design, block, weights, basis, always_prior=learner == "bayes")
+    if not logits.converged.all():
+        warn(
+            f"The model of {listing(block.labels[~logits.converged])} did not settle. "
+            "Merge rare levels of the common variables, or name fewer of them.",
+            ConvergenceWarning,
+        )
+    predict = partial(_from_logits, design.x, logits.coef, Link(block))
+    leverage = min(len(basis.axes) / basis.sums[0], 0.5)
+    if learner == "logit":
+        return Fit(block, weights, basis, logits, predict, leverage)
+    table = np.empty((len(block.y), len(weights)), np.float32)
+    for rows in chunks(surveys.rows):
+        table[:, rows] = predict(rows)
+    for target, span in zip(block.targets, block.spans):
+        if learner != "bayes":
+            _cross_fit(_estimator(learner, target, rng), surveys, block, span, table[span])
+        elif target.kind != "continuous":  # a posterior mean of least squares is least squares
+            table[span] = posterior_means(surveys, block, span, basis, logits, draws=draws, rng=rng)
+    stored = partial(_from_table, table, Link(block).groups)
+    return Fit(block, weights, basis, logits, stored, leverage if learner == "bayes" else 0.0)
+
+
+def _from_logits(x: NDArray[np.float32], coef: Floats, link: Link, rows: slice) -> Floats:
+    return link(coef @ x[:, rows].astype(float))
+
+
+def _from_table(table: NDArray[np.float32], groups: list[slice], rows: slice) -> Floats:
+    means = table[:, rows].astype(float)
+    for group in groups:
+        means[group] /= means[group].sum(axis=0)
+    return means
+
+
+def _estimator(learner: Any, target: Target, rng: np.random.Generator) -> Any:
+    from sklearn.base import clone
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    if isinstance(learner, str):
+        amounts = target.kind == "continuous"
+        boost = HistGradientBoostingRegressor if amounts else HistGradientBoostingClassifier
+        learner = boost(
+            learning_rate=0.15, max_iter=60, max_depth=3, min_samples_leaf=30, early_stopping=False
+        )
+    estimator, seed = clone(learner), int(rng.integers(2**31))
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(unseeded, seed))
+
+
+def _cross_fit(
+    estimator: Any, surveys: Surveys, block: Block, span: slice, out: NDArray[np.float32]
+) -> None:
+    """Overwrite the logits' predictions in `out` with the estimator's.
+
+    It is fitted to each half of the rows, and no row is predicted by the half that holds it. A
+    flexible learner would otherwise shrink its own residuals, and with them every interval.
+    """
+    from sklearn.base import is_classifier
+    from sklearn.utils.validation import has_fit_parameter
+
+    name, y, amounts = type(estimator).__name__, block.y[span], block.continuous[span.start]
+    classifies = is_classifier(estimator)
+    if classifies and not hasattr(estimator, "predict_proba"):
+        raise InputError(f"{name} gives no probabilities. Wrap it in CalibratedClassifierCV.")
+    weighted = np.any(surveys.weights != 1)
+    if weighted and not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(
+            f"{name} cannot use weights. Choose a learner whose fit has sample_weight."
+        )
+    known = np.flatnonzero(~np.isnan(y[0]) & (surveys.weights[block.rows] > 0))
+    answers = y[0] if len(y) == 1 else y.argmax(axis=0)
+    # Dealing the rows out in the order of their answers gives each half its share of rare ones.
+    known = known[np.argsort(answers[known], kind="stable")]
+    halves = known[::2], known[1::2]
+    if (classifies and amounts) or any(len(np.unique(answers[half])) < 2 for half in halves):
+        return
+    x, means = surveys.design.x[1:].T, []
+    for half in halves:
+        rows = half + block.rows.start
+        options = {"sample_weight": surveys.weights[rows]} if weighted else {}
+        if classifies:
+            estimator.fit(x[rows], answers[half].astype(int), **options)
+            chances = np.zeros((max(2, len(y)), len(x)))
+            chances[estimator.classes_] = estimator.predict_proba(x).T
+            means.append(chances[-len(y) :])
+        else:
+            fitted = [estimator.fit(x[rows], label[half], **options).predict(x) for label in y]
+            means.append(np.array(fitted) if amounts else np.clip(fitted, 1e-9, 1))
+    out[:] = (means[0] + means[1]) / 2
+    for half, other in zip(halves, reversed(means)):
+        out[:, half + block.rows.start] = other[:, half + block.rows.start]
