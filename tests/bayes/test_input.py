@@ -102,7 +102,7 @@ def test_new_rows_that_cannot_be_predicted(fit, rows, message):
 
 
 def test_unknown_weights_are_named(fit):
-    with pytest.raises(uo.InputError, match="no response 'maths'. Did you mean 'math'"):
+    with pytest.raises(uo.InputError, match=r"no response 'maths'\. Did you mean 'math'"):
         fit.predict_total({"ses": "low", "locus": 0}, {"maths": 1})
     with pytest.raises(uo.InputError, match="no term 'ses'"):
         fit.contrast("ses")

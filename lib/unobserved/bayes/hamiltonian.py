@@ -124,7 +124,8 @@ class Hamiltonian(LogWalkers):
             # Rejections fall with the square of the step, and we aim at one in five.
             plain = accepted[~jumped].mean()
             wanted = self.steps * np.sqrt((1 - plain) / 0.2)
-            self.steps = int(np.clip(np.ceil(wanted), 1, _MAX_STEPS))
+            least = 1 if wanted < 0.7 else 2  # one long step is worse than that rule says
+            self.steps = int(np.clip(np.ceil(wanted), least, _MAX_STEPS))
             if jumped.any():  # with very few rows m is off the mark, and jumps spoil their paths
                 self.jump_every = 2 if accepted[jumped].mean() > 0.7 * plain else 6
 

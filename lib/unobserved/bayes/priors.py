@@ -47,7 +47,7 @@ class IntraClass:
     standardize: bool = False
 
     @classmethod
-    def informative(cls, strength: float, *, spread: float = 0.01) -> "IntraClass":
+    def informative(cls, strength: float, *, spread: float = 0.05) -> "IntraClass":
         """As if `strength` more entries had been seen in each block, with an sd of `spread`."""
         if not all(isinstance(v, numbers.Real) and v > 0 for v in (strength, spread)):
             raise InputError(

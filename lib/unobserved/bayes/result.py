@@ -205,7 +205,7 @@ class BayesFit(Result):
         n, (chains, draws) = self.counts, self._draws.cov.shape[:2]
         notes = {
             "missing_responses": "Missing responses, integrated over: {missing_responses:,}.",
-            "imputed_rows": "Rows with covariates imputed {imputations} times: {imputed_rows:,}.",
+            "imputed_rows": "Rows lacking a covariate: {imputed_rows:,} (imputed {imputations}×).",
             "empty_rows": "Further rows with no response, which add nothing: {empty_rows:,}.",
         }
         return " ".join(

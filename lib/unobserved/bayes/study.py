@@ -143,11 +143,11 @@ def autocorrelations(fit: BayesFit, lags: int = 20) -> pd.DataFrame:
     return pd.DataFrame(means).rename_axis("lag").iloc[1 : lags + 1]
 
 
-def layout(tidy: pd.DataFrame, down: str) -> pd.DataFrame:
-    """A tidy table as the paper prints one: "mean (sd)", with the responses across."""
-    cells = tidy.assign(cell=[f"{m:.1f} ({s:.1f})" for m, s in zip(tidy["estimate"], tidy["se"])])
-    table = cells.pivot(index=down, columns="response", values="cell").fillna("")
-    return table.loc[tidy[down].unique(), tidy["response"].unique()].rename_axis(" ", columns=None)
+def layout(tidy: pd.DataFrame, down: str, cell: str = "{:.1f} ({:.1f})") -> pd.DataFrame:
+    """A tidy table as the paper prints one: each mean and sd in a `cell`, the responses across."""
+    texts = [cell.format(*pair).replace("-", "−") for pair in zip(tidy["estimate"], tidy["se"])]
+    table = tidy.assign(text=texts).pivot(index=down, columns="response", values="text").fillna("")
+    return table.loc[tidy[down].unique(), tidy["response"].unique()].rename_axis(" ")
 
 
 def _decaying(p: int) -> Floats:

@@ -113,9 +113,12 @@ def shrinkage(tables: Mapping[str, pd.DataFrame]) -> Figure:
 def risk(losses: pd.DataFrame) -> Figure:
     """Each estimator's mean loss as a share of the first's, against n, for each truth."""
     baseline = losses["estimator"].iloc[0]
-    base = losses[losses["estimator"] == baseline].groupby(["truth", "n"])["loss"].mean()
-    shares = losses.join(base.rename("base"), on=["truth", "n"])
-    shares = shares.assign(share=shares["loss"] / shares["base"])
+    keys = ["truth", "n", "replicate"]
+    base = losses[losses["estimator"] == baseline].set_index(keys)["loss"].rename("base")
+    shares = losses.join(base, on=keys)
+    # The estimators met the same samples, so the bands come from paired differences.
+    mean = shares.groupby(keys[:2])["base"].transform("mean")
+    shares = shares.assign(share=1 + (shares["loss"] - shares["base"]) / mean)
     truths = list(shares[shares["estimator"] != baseline].groupby("truth", sort=False))
     figure, axes = canvas(1, len(truths), height=3.3, sharey=True, squeeze=False)
     for ax, (truth, rows) in zip(axes.flat, truths):
