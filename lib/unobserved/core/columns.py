@@ -62,9 +62,13 @@ def find_columns(
     return found
 
 
+def has_id_name(name: object) -> bool:
+    return bool(_ID_NAME.search(str(name)))
+
+
 def is_identifier(column: pd.Series) -> bool:
     """Whether a column labels rows: named as an id, a row counter, or text that never repeats."""
-    if _ID_NAME.search(str(column.name)):
+    if has_id_name(column.name):
         return column.nunique() > column.count() / 2
     if len(column) < 20 or column.dtype.kind in "fb":
         return False
@@ -74,7 +78,7 @@ def is_identifier(column: pd.Series) -> bool:
 
 
 def row_name(table: pd.DataFrame | pd.Series, position: int) -> str:
-    """A row as a message names it: counted from 1 below the header, with its label if it has one."""
+    """A row as a message names it: counted from 1 below the header, or by its label."""
     if table.index.equals(pd.RangeIndex(len(table))):
         return f"data row {position + 1:,} (index {position})"
     return f"row {str(table.index[position])!r}"
