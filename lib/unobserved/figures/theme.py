@@ -1,6 +1,7 @@
 """The one look of every figure: colour-blind-safe, and legible at phone width."""
 
 import functools
+import io
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec
 
@@ -39,7 +40,7 @@ def style() -> dict[Any, Any]:
     return {
         **sns.axes_style("whitegrid"),
         **sns.plotting_context("notebook", font_scale=0.9),
-        "axes.prop_cycle": mpl.cycler(color=PALETTE),
+        "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
         "axes.spines.right": False,
         "axes.spines.top": False,
         "grid.color": "#E8E8E8",
@@ -57,8 +58,6 @@ class ThemedFigure(Figure):
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        import io
-
         buffer = io.BytesIO()
         self.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
         return buffer.getvalue(), {"width": round(100 * self.get_figwidth())}

@@ -1,1 +1,7 @@
-"""Run a notebook, render it and sweep it. Nothing here knows a method."""
+"""Run a notebook, render it and sweep it. Nothing here knows a method.
+
+Inside the kernel a notebook writes to a `page.Page`, and all text passes through `text`.
+Outside, `notebooks` and `parameters` read its declarations, `jobs` fixes what is to be run,
+`kernels` and `execution` run it, `typesetting` makes the page, and `store` keeps the run.
+`runs`, `sweeps` and `site` are the three ways in.
+"""

@@ -1,0 +1,49 @@
+name: unobserved
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  # Notebooks and reports
+  - filelock=4.2
+  - ipykernel=7.4
+  - jupyterlab=4.6
+  - nbconvert-core=7.17
+  - papermill=2.7
+  - psutil=7.2
+  - pyyaml=6.0
+  - quarto=1.9
+  - rich=15.0
+  - typer=0.27
+  - distributed=2026.8
+  # Statistics and figures
+  - arviz-stats=1.3
+  - formulaic=1.2
+  - matplotlib-base=3.11
+  - numba=0.68
+  - numpy=2.5
+  - pandas=3.0
+  - scikit-learn=1.9
+  - scipy=1.18
+  - seaborn=0.13
+  - statsmodels=0.15
+  - threadpoolctl=3.7
+  - xarray=2026.9
+  # Files
+  - charset-normalizer=3.5
+  - h5netcdf=1.8
+  - h5py=3.16
+  - openpyxl=3.1
+  - pyarrow=25.0
+  - pyreadstat=1.3
+  # Building and checking
+  - editables=0.6
+  - hatchling=1.32
+  - hypothesis=6.170
+  - mypy=1.20
+  - pip=26.2
+  - pytest=9.1
+  - pytest-xdist=3.8
+  - ruff=0.16
+  - selenium=4.51
+  - types-pyyaml=6.0

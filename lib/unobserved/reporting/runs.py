@@ -1,0 +1,67 @@
+"""`render`: one report, into a run directory."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unobserved.core.errors import InputError
+from unobserved.reporting import store
+from unobserved.reporting.jobs import plan
+from unobserved.reporting.kernels import Kernels
+from unobserved.reporting.notebooks import find
+from unobserved.reporting.progress import console, status
+from unobserved.reporting.typesetting import GET_QUARTO, has_quarto
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run directory, new or stored."""
+
+    path: Path
+
+    @property
+    def page(self) -> Path:
+        return Path(self.path, "report.html")
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The parameters, input hashes and versions in ``run.json``."""
+        return store.require_manifest(Path(self.path))
+
+    def tidy(self) -> "pd.DataFrame":
+        """The headline results: `measure`, `item`, `value`, `lower` and `upper`."""
+        from unobserved.reporting.results import read_results
+
+        return read_results(Path(self.path, "results.csv"))
+
+
+def render(
+    report: str | os.PathLike[str],
+    parameters: Mapping[str, object] | None = None,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    pdf: bool = False,
+) -> Run:
+    """Run a shipped report, or the notebook at a path, into `output` (``runs/<name>``).
+
+    Parameters are checked before a kernel starts. If anything fails, an earlier run stays whole.
+    """
+    job = plan(find(report), parameters or {}, pdf=pdf)
+    folder = Path(output or Path("runs", job.notebook.name)).expanduser()
+    expected = ["report.html", "report.ipynb", "results.csv", store.RUN, *["report.pdf"] * pdf]
+    store.check_free(folder, expected, inputs=job.files.values())
+    if pdf and not has_quarto():
+        raise InputError(f"A PDF needs Quarto: {GET_QUARTO}.")
+    with Kernels() as kernels, status(job.notebook.name) as progress:
+        from unobserved.reporting.execution import execute  # slow to import, as the kernel is
+
+        files = execute(job, kernels, progress=progress)
+    store.publish(files, folder, inputs=job.files.values())
+    if not has_quarto():
+        console.print(f"This is the plain page. For the typeset one, {GET_QUARTO}.")
+    return Run(folder)

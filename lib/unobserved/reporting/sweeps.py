@@ -1,0 +1,162 @@
+"""`sweep`: a report over a grid, into a directory of runs with one table and one page."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import Timeout
+
+from unobserved.core.errors import InputError, check_count
+from unobserved.core.shipped import ANALYSIS
+from unobserved.reporting import store
+from unobserved.reporting.grids import Grid, Point, expand
+from unobserved.reporting.jobs import plan
+from unobserved.reporting.kernels import MANY_REPORTS, Kernels
+from unobserved.reporting.notebooks import Notebook, find, load
+from unobserved.reporting.pool import Failure, run_here
+from unobserved.reporting.progress import bar, console, status
+from unobserved.reporting.runs import Run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SWEEP = "sweep.json"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A sweep directory, new or stored."""
+
+    path: Path
+
+    @property
+    def page(self) -> Path:
+        return Path(self.path, "report.html")
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return store.require_manifest(Path(self.path), SWEEP)
+
+    @property
+    def points(self) -> dict[str, Run]:
+        """Every point of the grid by name, failed ones too."""
+        return {name: Run(Path(self.path, "points", name)) for name in self.manifest["points"]}
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The error of each point that failed."""
+        return self.manifest["failures"]
+
+    def tidy(self) -> "pd.DataFrame":
+        """``results.csv``: `point`, each swept parameter, and the columns of a run's results."""
+        from unobserved.reporting.results import read_results
+
+        return read_results(Path(self.path, "results.csv"), text=self.manifest["text"])
+
+
+def sweep(
+    report: str | os.PathLike[str],
+    grid: Grid,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    timeout: float = 3600,
+    pages: bool = False,
+) -> Sweep:
+    """Run a report at every point of `grid`: a YAML file, a mapping or a list of points.
+
+    Points that `output` (``runs/<name>-sweep``) already holds, unchanged, are kept. One that fails
+    or passes `timeout` seconds is listed in `failures`, and does not stop the others. `jobs`
+    points run at once, here or on the Dask cluster at `scheduler`; `pages` gives each a page.
+    """
+    check_count("jobs", 1 if jobs is None else jobs)
+    if not 0 < timeout < 1e9:
+        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}.")
+    notebook = find(report)
+    points = expand(notebook, grid, pages=pages)
+    folder = Path(output or Path("runs", f"{notebook.name}-sweep")).expanduser()
+    inputs = {path for point in points for path in point.job.files.values()}
+    names = ["report.html", "results.csv", "points.csv", SWEEP]
+    store.check_free(folder, names, inputs=inputs, manifest=SWEEP)
+
+    with _claim(folder / "points") as home, ExitStack() as stack:
+        kernels = cache(lambda: stack.enter_context(Kernels(MANY_REPORTS)))  # only if needed
+        due = {p.name: p.job for p in points if not store.is_current(home / p.name, p.job)}
+        console.print(f"{len(points):,} points, {len(due):,} to run")
+        failures: dict[str, Failure] = {}
+        if due:
+            if scheduler:
+                from unobserved.reporting.cluster import run_on_cluster
+
+                outcomes = run_on_cluster(due, scheduler, workers=jobs, timeout=timeout)
+            else:
+                outcomes = run_here(due, kernels(), workers=jobs, timeout=timeout)
+            with closing(outcomes), bar(notebook.name, len(due)) as advance:
+                for name, outcome in outcomes:
+                    if isinstance(outcome, Failure):
+                        failures[name] = outcome
+                    else:
+                        store.publish(outcome, home / name)
+                    advance(
+                        f"{name} failed: {failures[name].message}" if name in failures else name
+                    )
+        _compare(notebook, points, failures, folder, kernels)
+    return Sweep(folder)
+
+
+@contextmanager
+def _claim(home: Path) -> Iterator[Path]:
+    """The points' folder, for this sweep alone, less anything that a killed one was staging."""
+    try:
+        held = store.lock(home).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another sweep is running in {home.parent}. Let it end first.") from None
+    with held:
+        for depth in ("..", ".", "*"):
+            for leftover in home.glob(f"{depth}/{store.STAGING}*"):
+                shutil.rmtree(leftover)
+        home.mkdir(parents=True, exist_ok=True)
+        yield home
+
+
+def _compare(
+    notebook: Notebook,
+    points: list[Point],
+    failures: dict[str, Failure],
+    folder: Path,
+    kernels: Callable[[], Kernels],
+) -> None:
+    """Gather the points' results, and render the page that compares them unless it is current."""
+    import pandas as pd
+
+    from unobserved.core.tables import write_table
+    from unobserved.reporting.results import gather, settings_table
+
+    settings = settings_table([p.name for p in points], [p.swept for p in points])
+    errors = {p.name: failures[p.name].message for p in points if p.name in failures}
+    text = [name for name in settings if not pd.api.types.is_numeric_dtype(settings[name])]
+    with tempfile.TemporaryDirectory() as scratch:
+        tables = {name: Path(scratch, f"{name}.csv") for name in ("results", "points")}
+        write_table(gather(settings, folder / "points", without=errors), tables["results"])
+        write_table(settings.assign(error=settings["point"].map(errors)), tables["points"])
+        fixed = {k: v for k, v in points[0].job.recorded.items() if k not in points[0].swept}
+        about = {"report": notebook.name, "fixed": fixed, "text": text}
+        job = plan(load(ANALYSIS / "sweep.ipynb"), about | tables | {"pages": points[0].job.html})
+        if store.is_current(folder, job, SWEEP):
+            return
+        from unobserved.reporting.execution import execute
+
+        with status("the comparison") as progress:
+            files = {"report.html": execute(job, kernels(), progress=progress)["report.html"]}
+        files |= {path.name: path.read_bytes() for path in tables.values()}
+    for name in errors:
+        files[f"errors/{name}.txt"] = f"{errors[name]}\n\n{failures[name].details}".encode()
+    about |= {"points": {p.name: p.swept for p in points}, "failures": errors}
+    store.publish(store.sealed(files, about | {"fingerprint": job.fingerprint}, SWEEP), folder)

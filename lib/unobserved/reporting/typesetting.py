@@ -1,0 +1,135 @@
+"""An executed notebook as one offline HTML file, and as a PDF."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from unobserved.core.errors import UnobservedError
+from unobserved.core.shipped import ANALYSIS, THEME
+from unobserved.reporting.jobs import Job
+
+GET_QUARTO = "install Quarto from quarto.org or conda-forge"
+
+
+def has_quarto() -> bool:
+    return _program() is not None
+
+
+def quarto(*arguments: str, folder: Path) -> None:
+    """Run Quarto. It exits 0 after a warning, such as a broken reference; here that fails too."""
+    program = _program()
+    if program is None:
+        raise UnobservedError(f"This needs Quarto: {GET_QUARTO}.")
+    command = [program, *arguments]
+    # conda-forge's build works only once its script is sourced, which names the wrong place for
+    # its native HTML parser and so leaves Quarto with a slower one.
+    prefix = Path(program).resolve().parents[1]
+    if (script := prefix / "etc/conda/activate.d/quarto.sh").exists():
+        parser = next(prefix.glob("lib/deno_dom.*"), "")
+        wrapper = '. "$1"; export QUARTO_DENO_DOM="$2"; shift 2; exec "$@"'
+        command = ["sh", "-c", wrapper, "sh", str(script), str(parser), *command]
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=os.environ | {"NO_COLOR": "1", "QUARTO_PYTHON": sys.executable},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    log = done.stderr + done.stdout
+    complaint = re.search(r"(?m)^\W*(WARN|ERROR|error:).*(\n.*){0,5}", log)
+    if done.returncode or complaint:
+        raise UnobservedError(f"Quarto failed: {complaint[0] if complaint else log[-600:]}".strip())
+
+
+def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
+    """The job's pages by file name. `folder` is new: renders in one project would collide."""
+    if not (job.html or job.pdf):
+        return {}
+    if not (job.pdf or has_quarto()):
+        return {"report.html": _plain_page(notebook, job)}
+    shutil.copytree(THEME, folder)
+    options = (ANALYSIS / "_quarto.yml").read_text().replace("../reports/theme/", "")
+    settings = yaml.safe_load(options)
+    settings["pagetitle"] = re.sub(r"[^\w -]", "", job.notebook.title or job.notebook.name)
+    (folder / "_quarto.yml").write_text(yaml.safe_dump(settings))
+    (folder / "report.ipynb").write_bytes(_offline(notebook))
+    pages = {}
+    for wanted, form, name in [(job.html, "html", "report.html"), (job.pdf, "typst", "report.pdf")]:
+        if wanted:
+            quarto("render", "report.ipynb", "--no-execute", "--to", form, folder=folder)
+            pages[name] = (folder / name).read_bytes()
+    return pages
+
+
+def _program() -> str | None:
+    beside = Path(sys.executable).parent
+    return shutil.which("quarto", path=beside) or shutil.which("quarto")
+
+
+def _offline(notebook: bytes) -> bytes:
+    """HTML outputs, such as a bare DataFrame, as raw blocks: else Quarto links remote scripts."""
+    content = json.loads(notebook)
+    for cell in content["cells"]:
+        for output in cell.get("outputs", []):
+            if markup := "".join(output.get("data", {}).pop("text/html", "")):
+                fence = "`" * max(3, 1 + max(map(len, re.findall("`+", markup)), default=0))
+                output["data"]["text/markdown"] = [f"{fence}{{=html}}\n{markup}\n{fence}"]
+    return json.dumps(content).encode()
+
+
+def _plain_page(notebook: bytes, job: Job) -> bytes:
+    """nbconvert's page, with Quarto's captions and references spelt out, and without code."""
+    import nbformat
+    from nbconvert import HTMLExporter
+
+    content = nbformat.reads(notebook.decode(), as_version=4)
+    found = re.findall(r"#\| label: ((fig|tbl)-[\w-]+)", notebook.decode())
+    names: dict[Any, str] = {}
+    for kind, word in [("fig", "Figure"), ("tbl", "Table")]:
+        labels = [label for label, each in found if each == kind]
+        names |= {label: f"{word} {number}" for number, label in enumerate(labels, 1)}
+    for source in yaml.safe_load((THEME / "references.yml").read_bytes())["references"]:
+        authors = ", ".join(author.get("family", "") for author in source.get("author", []))
+        names[source["id"]] = f"{authors or source['title']} {source.get('issued', '')}".strip()
+
+    def spell(text: str) -> str:
+        text = re.sub(r"(?m)^:::.*$|^## References.*$| \{[#.][^}]*\}$", "", text)
+        return re.sub(r"-?@([\w-]*\w)", lambda m: names.get(m[1], m[1].split("-")[-1]), text)
+
+    cells: list[Any] = []
+    for cell in content.cells:
+        if cell.cell_type == "markdown":
+            cell.source = spell(cell.source)
+        for output in cell.get("outputs", []):
+            if "text/markdown" in output.get("data", {}):
+                output.data["text/markdown"] = spell(output.data["text/markdown"])
+        if cell.cell_type != "raw":
+            cells.append(cell)
+        options = yaml.safe_load("\n".join(re.findall(r"(?m)^#\| (.*)$", cell.source))) or {}
+        if cell.get("outputs") and (name := names.get(options.get("label"))):
+            caption = options.get("fig-cap") or options.get("tbl-cap") or ""
+            cells.append(
+                nbformat.v4.new_markdown_cell(f"*{name}.* {spell(caption)}", id=options["label"])
+            )
+    content.cells = cells
+    exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
+    exporter.exclude_anchor_links = True
+    body, _ = exporter.from_notebook_node(content)
+    title = html.escape(job.notebook.title or job.notebook.name)
+    style = (THEME / "report.css").read_text()
+    return (
+        '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<title>{title}</title><style>{style}</style></head><body class="plain">'
+        f"<h1>{title}</h1>{body}</body></html>"
+    ).encode()
