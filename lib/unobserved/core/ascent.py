@@ -36,8 +36,9 @@ def ascend(
 
     Points are flat arrays, best on a common scale. Outside the parameter space `step` raises
     `numpy.linalg.LinAlgError`; if a plain step leads there, the ascent ends unconverged. It has
-    converged when the last two moves together gained under `tol`, or when rounding hides the
-    gain of a plain step. ``memory=0`` gives the plain iteration.
+    converged when the last sixth of its moves, and at least two, together gained under `tol`:
+    at any steady rate, that is more than remains. It also ends when rounding hides the gain of a
+    plain step. ``memory=0`` gives the plain iteration.
     """
     point, (value, image) = start, step(start)
     history, steps, converged = [value], 1, False
@@ -67,5 +68,7 @@ def ascend(
             stored += 1
         point, value, image = proposal, new_value, new_image
         history.append(value)
-        converged = len(history) > 2 and value - history[-3] < tol + _ROUNDING * abs(float(value))
+        window = max(2, len(history) // 6)
+        least = tol + _ROUNDING * abs(float(value))
+        converged = len(history) > window and value - history[-1 - window] < least
     return Ascent(point, np.array(history), steps, bool(converged))

@@ -125,6 +125,7 @@ def read_model(
     *,
     categorical: str | Iterable[Hashable] = (),
     base: Mapping[Any, object] | None = None,
+    by: Hashable | None = None,
 ) -> Model:
     """Read a model of `table`. Rows with gaps are welcome, and none is dropped.
 
@@ -138,10 +139,16 @@ def read_model(
 
     Text, categories and booleans get treatment contrasts, as do the numeric codes named in
     `categorical` or `base`. `base` maps a column to its reference level, by default the first.
+    With `by`, each level of that column gets its own coefficient for every term.
     """
     equations = _equations(table, formula)
     bases = {find_column(table, name): level for name, level in (base or {}).items()}
     declared = {*find_columns(table, categorical), *bases}
+    if by is not None:
+        group = Variable.of(find_column(table, by))
+        declared.add(group.columns[0])
+        for name, side in equations.items():
+            equations[name] = tuple((group, *term) for term in side if group not in term)
     sides = list(dict.fromkeys(equations.values()))
     variables = list(dict.fromkeys(v for side in sides for term in side for v in term))
     used = {name for variable in variables for name in variable.columns}

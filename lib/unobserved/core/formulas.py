@@ -60,12 +60,19 @@ class Variable:
 
     def evaluate(self, table: pd.DataFrame, state: dict[Any, Any]) -> Floats:
         """The numbers, as (rows, 1 or more). `state` keeps what `FITTED` transforms learn."""
-        values = to_numbers(table[list(self.columns)])
+        values = np.column_stack([_numbers(table[name]) for name in self.columns])
         if self.tree is None:
             return values
         with np.errstate(all="ignore"):
             result = _evaluate(self.tree, values, state)
         return np.where(np.isnan(values).any(axis=1, keepdims=True), np.nan, result)
+
+
+def _numbers(column: pd.Series) -> Floats:
+    values = column.to_numpy()
+    if values.dtype.kind in "fiu" and not np.isinf(values).any():  # no need for a slower frame
+        return values.astype(float, copy=False)
+    return to_numbers(column.to_frame())[:, 0]
 
 
 Term = tuple[Variable, ...]  #: a product of variables; the empty one is the intercept

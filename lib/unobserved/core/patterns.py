@@ -40,7 +40,7 @@ class Patterns:
 
 
 def find_patterns(missing: Mask) -> Patterns:
-    """Group the rows of a (rows, columns) mask, of any width, in order of first appearance."""
+    """Group the rows of a (rows, columns) mask, of any width, those with fewest gaps first."""
     rows, columns = missing.shape
     labels = np.zeros(rows, dtype=np.intp)
     for first in range(0, columns, 32):  # a row's label so far, and 32 more bits, fit in one key
@@ -52,4 +52,9 @@ def find_patterns(missing: Mask) -> Patterns:
         labels = pd.factorize((labels << 32) | bits if first else bits)[0]
     example = np.empty(labels.max(initial=-1) + 1, dtype=np.intp)
     example[labels] = np.arange(rows)
-    return Patterns(np.ascontiguousarray(missing[example]), labels)
+    distinct = missing[example]
+    # Loops over blocks of one size run much faster than over sizes that come at random.
+    order = np.argsort(distinct.sum(axis=1, dtype=np.uint16), kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return Patterns(distinct.take(order, axis=0), places[labels])

@@ -1,0 +1,104 @@
+"""Draws of β and C from their posterior, by data augmentation (Tanner and Wong 1987).
+
+Proper imputation must carry the uncertainty of the estimates. Each chain starts at the maximum
+and alternates draws of the gaps, of β under a flat prior, and of C under Jeffreys's. It works on
+the stand-in rows: the noise of the real rows that they replace is a Wishart matrix, drawn as its
+Bartlett factor, so a step costs no more than one of ECM.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from unobserved.core.errors import ConvergenceWarning, InputError, warn
+from unobserved.core.normal import invert, sweep
+from unobserved.core.patterns import Patterns
+from unobserved.core.result import Floats
+from unobserved.ml.ecm import Estimate, Form, Iteration, regress
+from unobserved.ml.problem import Problem
+
+MAX_STEPS = 3_000
+
+
+class Augmentation:
+    """One step of the chain, with what every step shares."""
+
+    def __init__(self, problem: Problem, form: Form) -> None:
+        self.problem, self.form = problem, form
+        patterns = problem.patterns
+        gaps = patterns.missing.sum(axis=1)
+        replaced = np.maximum(problem.counts - patterns.counts, 0).astype(np.intp)
+        extra = np.minimum(replaced, gaps)
+        owner = np.repeat(np.arange(len(gaps)), extra)
+        self.patterns = Patterns(patterns.missing, np.concatenate([patterns.labels, owner]))
+
+        # The noise runs by pattern, row and gap. Extra row r has r zeros, then a χ.
+        row = _ranks(extra)
+        cells = self.patterns.counts * gaps
+        first = (np.cumsum(cells) - cells)[owner] + (patterns.counts[owner] + row) * gaps[owner]
+        self.zeros = np.repeat(first, row) + _ranks(row)
+        self.diagonal, self.df = first + row, replaced[owner] - row
+
+    def step(self, at: Estimate, rng: np.random.Generator) -> Estimate:
+        problem, patterns, p = self.problem, self.patterns, len(at.cov)
+        noise = rng.standard_normal(patterns.cells)
+        noise[self.zeros], noise[self.diagonal] = 0, np.sqrt(rng.chisquare(self.df))
+        residuals = np.zeros((len(patterns.labels), p))
+        rows = residuals[: len(problem.y)]
+        np.subtract(problem.y, np.dot(problem.x, problem.slopes(at.beta)), out=rows)
+        precision, none = invert(at.cov)[0], np.empty(0)
+        layout = patterns.missing, patterns.order, patterns.starts
+        sweep(residuals, precision, *layout, noise, none, np.empty((0, p, p)), none)
+
+        noise = rng.standard_normal(len(at.beta))
+        change, scatter = regress(problem, rows, residuals.T @ residuals, precision, noise)
+        return Estimate(at.beta + change, self._covariance(at.cov, scatter, rng))
+
+    def _covariance(self, cov: Floats, scatter: Floats, rng: np.random.Generator) -> Floats:
+        n, p = self.problem.n, len(cov)
+        if self.form == "fixed":
+            return cov
+        if self.form == "diagonal":
+            return np.diag(scatter.diagonal() / rng.chisquare(n, p))
+        if n <= p - 1:
+            raise np.linalg.LinAlgError("The posterior is improper.")
+        bartlett = rng.standard_normal((p, p)) * np.tri(p)
+        np.fill_diagonal(bartlett, np.sqrt(rng.chisquare(n - np.arange(p))))
+        root = np.linalg.solve(bartlett, np.linalg.cholesky(scatter).T)
+        return root.T @ root
+
+
+def _ranks(sizes: np.ndarray) -> np.ndarray:
+    """0, 1, … within each of consecutive groups of these sizes."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
+def posterior_draws(
+    problem: Problem, form: Form, maximum: Estimate, count: int, rng: np.random.Generator
+) -> Iterator[Estimate]:
+    """The ends of `count` independent chains.
+
+    A chain forgets its start at the rate of plain ECM (Schafer 1997), so it runs for as many steps
+    as plain ECM needs to undo one of them.
+    """
+    chain = Augmentation(problem, form)
+    try:
+        back = Iteration(problem, form, chain.step(maximum, rng))
+        steps = max(5, back.run(tol=1e-5, max_iter=MAX_STEPS, accelerate=False)[1].steps)
+        if steps == MAX_STEPS:
+            warn(
+                "So much information is missing that the imputations may vary too little. "
+                "Leave out the emptiest column, or fit with a ridge, such as ridge=1.",
+                ConvergenceWarning,
+            )
+        for _ in range(count):
+            at = maximum
+            for _ in range(steps):
+                at = chain.step(at, rng)
+            invert(at.cov)
+            yield at
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "The covariance is too poorly determined to impute from: its draws become singular. "
+            "Fit with a ridge, such as ridge=1 or more, or with fewer responses."
+        ) from None
