@@ -17,7 +17,7 @@ from unobserved.core.result import Floats
 from unobserved.ml.ecm import Estimate, Form, Iteration, regress
 from unobserved.ml.problem import Problem
 
-MAX_STEPS = 3_000
+MAX_STEPS = 2_000
 
 
 class Augmentation:
@@ -78,13 +78,13 @@ def posterior_draws(
 ) -> Iterator[Estimate]:
     """The ends of `count` independent chains.
 
-    A chain forgets its start at the rate of plain ECM (Schafer 1997), so it runs for as many steps
-    as plain ECM needs to undo one of them.
+    A chain forgets its start at the rate of plain ECM (Schafer 1997), and gains its spread at twice
+    that rate. So it runs for half the steps that plain ECM needs to undo one of them.
     """
     chain = Augmentation(problem, form)
     try:
         back = Iteration(problem, form, chain.step(maximum, rng))
-        steps = max(5, back.run(tol=1e-5, max_iter=MAX_STEPS, accelerate=False)[1].steps)
+        steps = max(5, back.run(tol=1e-5, max_iter=2 * MAX_STEPS, accelerate=False)[1].steps // 2)
         if steps == MAX_STEPS:
             warn(
                 "So much information is missing that the imputations may vary too little. "

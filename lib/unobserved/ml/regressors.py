@@ -44,7 +44,7 @@ class Regressors:
         slopes = np.zeros((x.shape[1], len(self.responses)))
         for column, each in zip(slopes.T, self.equations):
             np.add.at(column, list(each.columns), each.weights * coef[each.coefficients])
-        return x @ slopes
+        return np.dot(x, slopes)
 
 
 def from_model(model: Model, table: pd.DataFrame) -> Regressors:

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from unobserved.core.columns import as_table, find_columns, to_numbers
 from unobserved.core.errors import InputError, check_count, check_limit, check_share
 from unobserved.core.normal import Conditional, condition, gap_covariances, invert
-from unobserved.core.patterns import Patterns, find_patterns
 from unobserved.core.pooling import Imputations, with_values
 from unobserved.core.result import Floats, Mask, Result, Seed
 from unobserved.ml.augment import posterior_draws
-from unobserved.ml.ecm import Estimate, expect, loglik_constant
+from unobserved.ml.completion import draw_tables
+from unobserved.ml.ecm import expect, loglik_constant
 from unobserved.ml.regressors import Regressors
 from unobserved.ml.solution import Solution
 from unobserved.ml.start import given_estimate
@@ -203,20 +203,14 @@ class MLFit(Result):
         check_limit("cells in the completed tables", cells, MAX_IMPUTED_CELLS, "Ask for fewer.")
         if self.singular:
             raise InputError("The covariance is singular. To impute, fit with a ridge: ridge=1.")
-        generator, each, names = np.random.default_rng(rng), self._solution, self.cov.columns
+        generator, each = np.random.default_rng(rng), self._solution
         draws = (
             posterior_draws(each.problem, each.form, each.at, imputations, generator)
             if proper
             else [each.at] * imputations
         )
-        y, tables = to_numbers(self._table[names]), []
-        lacking = np.isnan(self._regressors.x).any(axis=1, keepdims=True)
-        gaps = np.isnan(y) & ~lacking
-        patterns, changed = find_patterns(gaps), gaps.any(axis=0)
-        for at in draws:
-            values = self._given(y, self._regressors.x, patterns, at).draw(generator)
-            tables.append(with_values(self._table, names[changed], values[:, changed]))
-        return Imputations(tuple(tables), pd.DataFrame(gaps, self._table.index, names))
+        parameters = ((each.coef(at), each.cov(at)) for at in draws)
+        return draw_tables(self._table, self._regressors, parameters, generator)
 
     # ------------------------------------------------------------------ display
 
@@ -266,8 +260,6 @@ class MLFit(Result):
     ) -> tuple[pd.DataFrame, list[Hashable], Conditional]:
         table, x = self._rows(table)
         names = find_columns(table, self._regressors.responses)
-        return table, names, self._given(to_numbers(table[names]), x, None, self._solution.at)
-
-    def _given(self, y: Floats, x: Floats, patterns: Patterns | None, at: Estimate) -> Conditional:
-        mean = self._regressors.mean(self._solution.coef(at), x)
-        return condition(y, mean, self._solution.cov(at), patterns)
+        mean = self._regressors.mean(self.coef.to_numpy(), x)
+        cov = self._solution.cov(self._solution.at)
+        return table, names, condition(to_numbers(table[names]), mean, cov)
