@@ -95,11 +95,14 @@ def constrain(
                 mean[a], limit[a] = logs[i, cells[a]], ceiling[i, cells[a]]
                 for b in range(m):
                     cov[a, b] = scale[i] * block[0, cells[a], cells[b]]
-            if censored:
+            adrift = summed > 0 and m == p  # a limit means nothing until the total sets a level
+            if censored and not adrift:
                 mass[i] += _truncate(mean, cov, m, limit, moments, work)
             if summed:
                 _factor(cov, m, summed, summed - 1, root)
                 mass[i] += _share(mean, cov, m, summed, root, remainder[i], blur[i], points, cloud)
+            if censored and adrift:
+                mass[i] += _truncate(mean, cov, m, limit, moments, work)
             if moments:
                 for a in range(m):
                     logs[i, cells[a]], variances[i, cells[a]] = mean[a], cov[a, a]
@@ -124,7 +127,7 @@ def _truncate(
     mass = 0.0
     for repeat in range(_SWEEPS if refine and m > 1 else 1):
         for a in range(m):
-            if limit[a] == np.inf:
+            if limit[a] == np.inf or cov[a, a] < 1e-14:
                 continue
             if repeat == 0:
                 site_precision[a] = site_pull[a] = 0.0

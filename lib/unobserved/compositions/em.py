@@ -51,7 +51,7 @@ def refit(
     weights: Floats | None = None,
     warm_up: int = 0,
 ) -> Fit:
-    """Iterate until no mean or covariance moves by `tol`, in units of the target's spread.
+    """Iterate until the mean and covariance move by under `tol` a part, in the target's units.
 
     For the first `warm_up` steps κ is 1, so that a start at the target does not confirm itself.
     """
@@ -71,9 +71,12 @@ def refit(
             fresh = scatter - (1 - informed) * count * current.cov
             strength = choose(np.linalg.eigvalsh(whiten @ fresh @ whiten.T).clip(min=0))
         cov = (scatter + strength * target) / (count + strength)
+        # A part that is hardly ever measured can otherwise run off toward zero, ever more widely.
+        held = np.sqrt(np.minimum(1, 25 * (1 + target.diagonal()) / cov.diagonal()))
+        cov *= np.outer(held, held)
         moves = (whiten @ (mean - current.mean), whiten @ (cov - current.cov) @ whiten.T)
         current = replace(start, mean=mean, cov=cov)
-        if converged := settled and all(abs(move).max() < tol for move in moves):
+        if converged := settled and max(map(np.linalg.norm, moves)) < tol * len(mean) ** 0.5:
             break
     return Fit(current, strength, converged)
 

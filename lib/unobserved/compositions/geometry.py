@@ -120,7 +120,7 @@ def _finite(x: ArrayLike, *, positive: bool = False) -> Floats:
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
         raise InputError(
-            f"Column {table.columns[column]!r} is {values[row, column]:g} in "
+            f"Column {str(table.columns[column])!r} is {values[row, column]:g} in "
             f"{row_name(table, row)}, and log-ratios need every part to be positive. "
             "Fill gaps and zeros with impute_parts first."
         )
@@ -158,6 +158,8 @@ def _labels(x: object) -> pd.Index:
 
 def _like(x: object, values: Floats, labels: Any = None) -> Any:
     labels = _labels(x) if labels is None else labels
+    if len(_labels(x)) and len(labels) != values.shape[-1]:
+        raise InputError(f"The result has {values.shape[-1]} parts. Give a name for each.")
     if isinstance(x, pd.DataFrame):
         return pd.DataFrame(values, index=x.index, columns=labels)
     return pd.Series(values, index=labels, name=x.name) if isinstance(x, pd.Series) else values

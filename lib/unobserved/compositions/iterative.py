@@ -17,17 +17,13 @@ from unobserved.core.result import Floats
 
 def least_squares(parts: Parts, start: Floats, *, max_iter: int, tol: float) -> tuple[Floats, bool]:
     """The filled table, and whether a sweep moved its logarithms by less than `tol` (r.m.s.)."""
-    size, gaps = len(parts.names), parts.unknown.sum(axis=0)
-    whole = (start > 0).all(axis=1)
+    size, unknown = len(parts.names), ~parts.observed  # to a regression, a true zero is a gap too
+    gaps = unknown.sum(axis=0)
     parts.refuse(
-        parts.unknown & ~whole[:, None],
-        "shares its row with a true zero, which least squares cannot use. Use method='auto'.",
-    )
-    unknown, logs = parts.unknown[whole], np.log(start[whole])
-    parts.refuse(
-        parts.unknown & ((~unknown).sum(axis=0) < size),
+        unknown & (parts.observed.sum(axis=0) < size),
         f"cannot be regressed on the others: fewer than {size} rows record it. Use method='auto'.",
     )
+    logs = np.log(np.where(start > 0, start, np.exp(np.nanmean(parts.logs, axis=0))))
     offset = logs.mean(axis=0)
     z = np.column_stack([logs - offset, np.ones(len(logs))])
     steps = []
@@ -53,6 +49,4 @@ def least_squares(parts: Parts, start: Floats, *, max_iter: int, tol: float) -> 
             moved += change @ change
         if converged := bool(moved < tol**2 * gaps.sum()):
             break
-    filled = start.copy()
-    filled[whole] = np.exp(z[:, :-1] + offset)
-    return filled, converged
+    return np.exp(z[:, :-1] + offset), converged

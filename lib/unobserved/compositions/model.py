@@ -20,6 +20,7 @@ from unobserved.core.result import Floats, Ints, Mask
 
 NEGLIGIBLE = 0.02  # a row ignores components this much less likely than its likeliest
 _FLAT = 1e-7  # the precision left to a level that is not modelled, so that empty rows have a mean
+_FLOOR = 1e-9  # added to every variance, for parts in a fixed ratio
 _NONE, _NO_NOISE = np.empty(0), np.empty((0, 0))
 
 
@@ -104,11 +105,13 @@ class Component:
 
     @cached_property
     def _inverse(self) -> tuple[Floats, float]:
+        size = len(self.cov)
+        cov = self.cov + _FLOOR * np.eye(size)
         if not self.ratios:
-            return invert(self.cov)
-        size, across = len(self.cov), self.cov.mean(axis=0)
-        precision, logdet = invert(self.cov - across - across[:, None] + across.mean() + 1 / size)
-        return precision - (1 - _FLAT) / size, logdet
+            return invert(cov)
+        across = cov.mean(axis=0)
+        precision, logdet = invert(cov - across - across[:, None] + across.mean() + 1 / size)
+        return precision - (1 - _FLAT * (1 + 1e-5 * precision.trace())) / size, logdet
 
     def given(
         self,

@@ -93,7 +93,7 @@ class Parts:
         if cells.any():
             row, column = np.argwhere(cells)[0]
             more = f" (and {cells.sum() - 1:,} more cells)" if cells.sum() > 1 else ""
-            raise InputError(f"Part {self.names[column]!r} in {self.row(row)}{more} {problem}")
+            raise InputError(f"Part {str(self.names[column])!r} in {self.row(row)}{more} {problem}")
 
 
 def read_parts(
@@ -166,8 +166,9 @@ def find_parts(table: pd.DataFrame) -> list[Hashable]:
         values = np.column_stack(list(amounts.values()))
         values = values[np.isfinite(values).all(axis=1)]
         half = values.sum(axis=1, keepdims=True) / 2
-        is_sum = (abs(values - half) <= 0.01 * half).all(axis=0) & (len(values) > 1)
-        return [name for name, skip in zip(amounts, is_sum) if not skip]
+        if len(values) > 2:
+            is_sum = (abs(values - half) <= 0.001 * half).mean(axis=0) > 0.8
+            return [name for name, skip in zip(amounts, is_sum) if not skip]
     return list(amounts)
 
 
@@ -203,5 +204,7 @@ def read_limits(limits: Any, table: pd.DataFrame, names: pd.Index) -> Floats:
     limits = limits.set_axis(find_columns(table, limits.columns), axis=1)
     stated = np.nan_to_num(to_numbers(limits.reindex(columns=names)))
     if (negative := (stated < 0).any(axis=0)).any():
-        raise InputError(f"The limit of {names[negative][0]!r} is negative. Use 0 for no limit.")
+        raise InputError(
+            f"The limit of {str(names[negative][0])!r} is negative. Use 0 for no limit."
+        )
     return stated

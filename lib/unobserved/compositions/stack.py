@@ -33,17 +33,19 @@ def can_choose(parts: Parts) -> bool:
     return bool(spare.sum() >= FEWEST_ROWS and seen.sum() >= FEWEST_CELLS)
 
 
-def hide(parts: Parts, rng: np.random.Generator, *, share: float = 0.1) -> Mask:
-    """About `share` of the observed cells, in lots like the table's own gaps.
+def hide(parts: Parts, rng: np.random.Generator) -> Mask:
+    """Up to a tenth of the observed cells, in lots like the table's own gaps.
 
     A row keeps a cell, and one with a total loses at least two, as one would follow from the rest.
     """
     seen, gaps = parts.observed.sum(axis=1), (parts.unknown & ~parts.censored).sum(axis=1)
-    least = np.maximum(np.where(np.isfinite(parts.total), 2, 1), round(share * len(parts.names)))
+    least = np.maximum(np.where(np.isfinite(parts.total), 2, 1), round(0.1 * len(parts.names)))
     usual = rng.choice(gaps[gaps > 0], len(seen)) if gaps.any() else least
     lots = np.where(seen > least, usual.clip(least, np.maximum(least, seen // 2)), 0)
-    order = np.lexsort([rng.random(len(seen)), gaps > 0])  # whole rows first
-    lots[order[lots[order].cumsum() - lots[order] > share * seen.sum()]] = 0
+    # Rows with no gap go first, but half of the complete ones are spared, as neighbours need them.
+    order = np.lexsort([rng.random(len(seen)), gaps > 0])
+    lots[order[seen[order] == len(parts.names)][1::2]] = 0
+    lots[order[lots[order].cumsum() - lots[order] > 0.1 * seen.sum()]] = 0
     # Cells are drawn in order of their part's spread, so the order of the columns changes nothing.
     spread = np.ma.masked_invalid(parts.logs[:1000]).var(axis=0).filled(0)
     luck = rng.random(parts.values.shape)[:, spread.argsort().argsort()]

@@ -69,10 +69,11 @@ def with_total(
     past = (left < -slack) | (gaps & (noise == 0) & (left < -_EXACT * totals))
     if past.any():
         row = int(past.argmax())
+        largest = str(parts.names[np.nanargmax(parts.values[row])])
         raise InputError(
             f"The observed parts of {parts.row(row)} sum to {totals[row] - left[row]:g}, past the "
             f"total of {totals[row]:g}; the largest is "
-            f"{parts.names[np.nanargmax(parts.values[row])]!r}. Correct the row, or use total=None."
+            f"{largest!r}. Correct the row, or use total=None."
         )
     return replace(parts, total=np.where(short, np.nan, totals), noise=noise)
 

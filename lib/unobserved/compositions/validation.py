@@ -28,11 +28,12 @@ def cross_validate(
     total: Total = "auto",
     limits: Limits = None,
     zeros: str = "refuse",
+    drop_sparse: bool = False,
     k: int | None = None,
     level: float = 0.95,
     rng: Seed = 0,
 ) -> pd.DataFrame:
-    """Hide a tenth of the observed cells, in several rounds, and let each method impute them.
+    """Hide up to a tenth of the observed cells, in several rounds, for each method to impute.
 
     Gives a row for each `method`: its mean Aitchison distance over the `rows` with hidden cells as
     `estimate`, with `se`, `lower` and `upper`; the `coverage` of its intervals; and, if it cannot
@@ -43,7 +44,9 @@ def cross_validate(
         check_choice("method", method, METHODS)
     check_share("level", level)
     check_neighbours(k)
-    request = read_request(table, parts=parts, total=total, limits=limits, zeros=zeros)
+    request = read_request(
+        table, parts=parts, total=total, limits=limits, zeros=zeros, drop_sparse=drop_sparse
+    )
     known, generator = request.parts, np.random.default_rng(rng)
     if len(known.index) > MOST_ROWS:
         known = known.take(np.sort(generator.choice(len(known.index), MOST_ROWS, replace=False)))

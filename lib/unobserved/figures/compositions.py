@@ -81,7 +81,7 @@ def biplot(table: pd.DataFrame, *, marked: pd.Series | None = None) -> Figure:
         ax.annotate("", rays[j], (0, 0), arrowprops={"arrowstyle": "->", "color": "#333333"})
         box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.6}
         ax.text(*spot, names[j], ha="center", va="center", fontsize=9, weight="bold", bbox=box)
-    ax.update_datalim(placed[1:] * 1.05)
+    ax.plot(*placed[1:].T * 1.08, alpha=0)  # room for the labels
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xlabel=f"Component 1 ({share[0]:.0%})", ylabel=f"Component 2 ({share[1]:.0%})")
     if len(names) > MOST_ARROWS:
@@ -94,6 +94,7 @@ def unrecorded(result: Imputation) -> Figure:
     """The share of each part's cells that are missing, below a limit, or true zeros."""
     counts = result.counts
     shares = counts.drop(columns="observed").div(counts.sum(axis=1), axis=0)
+    shares = shares[shares.any(axis=1)] if shares.any(axis=None) else shares
     shown = shares.loc[shares.sum(axis=1).nlargest(MOST_PARTS).index]
     figure, ax = canvas(height=1.3 + 0.2 * len(shown))
     y, left = np.arange(len(shown)), np.zeros(len(shown))
@@ -156,27 +157,33 @@ def recovery(cells: pd.DataFrame) -> Figure:
 
 @themed
 def panels(summary: pd.DataFrame, *, label: str) -> Figure:
-    """Each `method`'s `estimate` against `missing` for each `correlation`, then the reverse."""
-    pairs = (("correlation", "missing"), ("missing", "correlation"))
+    """Each `method`'s `estimate` against `missing` for each `correlation`, then the reverse.
+
+    A setting with one value gets no axis of its own.
+    """
+    pairs = [("correlation", "missing"), ("missing", "correlation")]
     words = {"correlation": "ρ = {:g}".format, "missing": "{:.0%} missing".format}
     ticks = {"correlation": "{:g}".format, "missing": "{:.0%}".format}
+    pairs = [pair for pair in pairs if summary[pair[1]].nunique() > 1] or pairs[:1]
     across = min(3, max(summary[fixed].nunique() for fixed, _ in pairs))
     groups = [(*pair, *group) for pair in pairs for group in summary.groupby(pair[0])]
     down = math.ceil(len(groups) / across)
-    figure, axes = canvas(down, across, height=0.6 + 2.5 * down, sharey=True, squeeze=False)
+    figure, axes = canvas(
+        down, across, height=0.9 + 2.5 * down, squeeze=False, gridspec_kw={"hspace": 0.1}
+    )
     for ax, (fixed, varied, value, group) in zip(axes.flat, groups):
         steps = np.sort(group[varied].unique())
         lines = list(group.groupby("method", sort=False))
+        apart = 0.03 if len(steps) > 1 else 0.5 / len(lines)
         for i, (method, line) in enumerate(lines):
             line = line.sort_values(varied)
-            x = np.searchsorted(steps, line[varied]) + 0.03 * (i - (len(lines) - 1) / 2)
+            x = np.searchsorted(steps, line[varied]) + apart * (i - (len(lines) - 1) / 2)
             bars = line["upper"] - line["estimate"]
             look = {"marker": "os^Dv*P"[i % 7], "color": PALETTE[i % 7], "markersize": 4}
             ax.errorbar(x, line["estimate"], bars, label=method, linewidth=1.2, **look)
         ax.set_xticks(range(len(steps)), map(ticks[varied], steps))
         ax.set(title=words[fixed](value), xlabel=varied.capitalize())
         ax.set_xlim(-0.3, len(steps) - 0.7)
-    axes[0, 0].set_ylim(bottom=0)
     for ax in axes.flat[len(groups) :]:
         ax.set_visible(False)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
