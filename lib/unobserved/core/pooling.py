@@ -130,6 +130,12 @@ class Imputations(Result):
         long.insert(0, name, np.repeat(np.arange(1, len(self) + 1), len(self.tables[0])))
         return long
 
+    def split(self, column: Hashable) -> tuple[Floats, Floats]:
+        """A column's observed values, and its drawn values in all the tables."""
+        drawn = self.imputed[column].to_numpy()
+        values = np.array([table[column].to_numpy(float) for table in self])
+        return values[0, ~drawn & ~np.isnan(values[0])], values[:, drawn].ravel()
+
     def tidy(self) -> pd.DataFrame:
         """One row an imputed cell: the mean, standard deviation and range of its draws."""
         cells = self.imputed.to_numpy()

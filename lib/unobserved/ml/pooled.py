@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,17 @@ from unobserved.core.errors import InputError, check_count
 from unobserved.core.pooling import Imputations, Pooled, rubin
 from unobserved.core.result import Result, Seed
 from unobserved.ml.result import MLFit
+
+_SAME_IN_EVERY_FIT = (
+    "regressors",
+    "unidentified",
+    "level",
+    "n_parameters",
+    "n_rows",
+    "n_used",
+    "n_empty",
+    "n_dropped",
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,14 +56,21 @@ class PooledFit(Result):
     def singular(self) -> bool:
         return any(fit.singular for fit in self.fits)
 
+    def __getattr__(self, name: str) -> Any:
+        if name in _SAME_IN_EVERY_FIT:
+            return getattr(self.fits[0], name)
+        raise AttributeError(f"A PooledFit has no {name!r}. Each of its `fits` may have one.")
+
     def se(self, information: str = "observed") -> pd.Series:
         """The standard errors of `coef`, within and between the fits."""
         return self._pool(information, None).se.rename("se")
 
-    def missing_information(self) -> pd.Series:
+    def missing_information(self, information: str = "observed") -> pd.Series:
         """For each coefficient, the fraction of information that all the gaps together cost."""
         complete = np.mean([fit.se("complete") ** 2 for fit in self.fits], axis=0)
-        return (1 - complete / self.se() ** 2).clip(lower=0).rename("missing_information")
+        return (
+            (1 - complete / self.se(information) ** 2).clip(lower=0).rename("missing_information")
+        )
 
     def tidy(self, information: str = "observed", *, level: float | None = None) -> pd.DataFrame:
         """One row a coefficient, with its standard error, t interval, `p_value` and `df`."""
@@ -83,15 +102,14 @@ class PooledFit(Result):
         return Imputations(tuple(each[0] for each in drawn), drawn[0].imputed)
 
     def describe(self) -> str:
-        first = self.fits[0]
         return (
-            f"Maximum likelihood for {len(first.cov):,} responses on {first.n_used:,} rows, pooled "
+            f"Maximum likelihood for {len(self.cov):,} responses on {self.n_used:,} rows, pooled "
             f"over {len(self.fits)} imputations of the regressors that {self.n_imputed:,} rows "
             f"lack. {'Every fit converged' if self.converged else 'Some fits did NOT converge'}."
         )
 
     def _level(self, level: float | None) -> float:
-        return self.fits[0].level if level is None else level
+        return self.level if level is None else level
 
     def _each(self, information: str) -> list[tuple[pd.Series, pd.DataFrame]]:
         if information not in self._errors:

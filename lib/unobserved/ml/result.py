@@ -59,6 +59,11 @@ class MLFit(Result):
         return self.cov / np.outer(sd, sd)
 
     @property
+    def regressors(self) -> list[Hashable]:
+        """The table's columns that the formula uses to explain the responses."""
+        return list(self._regressors.design.columns) if self._regressors.design else []
+
+    @property
     def unidentified(self) -> list[tuple[Hashable, Hashable]]:
         """The pairs of responses that no row has both of."""
         names = self._regressors.responses
@@ -121,9 +126,9 @@ class MLFit(Result):
         inverse = np.linalg.inv(variance / units) / units
         return pd.DataFrame(inverse, variance.index, variance.index)
 
-    def missing_information(self) -> pd.Series:
+    def missing_information(self, information: str = "observed") -> pd.Series:
         """For each coefficient, the share of the complete-data information that the gaps cost."""
-        lost = 1 - (self.se("complete") / self.se("observed")) ** 2
+        lost = 1 - (self.se("complete") / self.se(information)) ** 2
         return lost.clip(lower=0).rename("missing_information")
 
     def worst_missing_information(self) -> float:

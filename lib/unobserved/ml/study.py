@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import check_count
+from unobserved.core.errors import InputError, check_count, check_share
 from unobserved.core.pooling import rubin
 from unobserved.core.result import Seed
 from unobserved.ml.fit import fit_ml
@@ -46,15 +46,19 @@ def compare_fills(fit: MLFit, *, imputations: int, rng: Seed = 0) -> pd.DataFram
 
 
 def simulate_gaps(
-    *, months: int, share: float, repetitions: int, imputations: int = 0, rng: Seed = 0
+    *, months: int, share: float, repetitions: int, imputations: int, rng: Seed = 0
 ) -> pd.DataFrame:
     """Estimate a synthetic stock's alpha, which is 0, with `share` of its returns hidden.
 
     The hidden months are the first, those in which another stock did best, or its own best. One
     row is one repetition of one mechanism and method, with the estimate and its 95% interval.
-    With `imputations`, least squares is also pooled over tables completed in three ways.
+    For the late listing, least squares is also fitted to tables completed in three ways.
     """
     check_count("repetitions", repetitions, least=2)
+    check_count("imputations", imputations, least=2)
+    check_share("share", share)
+    if months * min(share, 1 - share) < 10:
+        raise InputError("months and share must leave at least 10 returns seen and 10 hidden.")
     generator, rows = np.random.default_rng(rng), []
     cov = RESIDUAL_SD**2 * np.array([[1, RESIDUAL_CORR], [RESIDUAL_CORR, 1]])
     for _ in range(repetitions):
@@ -68,7 +72,7 @@ def simulate_gaps(
             alpha, se = fit.coef.iloc[0], fit.se().iloc[0]
             rows.append((mechanism, "ECM", alpha, alpha - 1.96 * se, alpha + 1.96 * se))
             analyses = {"Complete rows": [table.dropna()]}
-            if imputations and mechanism == MECHANISMS[0]:
+            if mechanism == MECHANISMS[0]:
                 analyses["Conditional means"] = [fit.fill()]
                 for name, proper in {"Draws at the estimates": False, "Proper draws": True}.items():
                     analyses[name] = list(fit.impute(imputations, proper=proper, rng=generator))
