@@ -22,11 +22,3 @@ format:
     code-copy: false
     anchor-sections: false
     format-links: false
-  typst:
-    echo: false
-    toc: false
-    papersize: a4
-    fontsize: 10pt
-    citeproc: true
-    margin: {x: 2cm, y: 2.2cm}
-    include-in-header: ../reports/theme/report.typ

@@ -72,7 +72,7 @@ def load(path: Path, *, kind: str = "notebook") -> Notebook:
 
 
 def copy(report: str, destination: Path | None = None) -> Path:
-    """Hand over a report's notebook to edit, with the references that it cites inside it."""
+    """Hand over a report's notebook to edit, with the options and references that Quarto needs."""
     notebook = find(report)
     path = destination or Path()
     if path.suffix != ".ipynb":
@@ -80,14 +80,27 @@ def copy(report: str, destination: Path | None = None) -> Path:
     if path.exists():
         raise InputError(f"{path} exists already. Name another file to copy to.")
     content = json.loads(notebook.source)
-    front = "".join(content["cells"][0]["source"]).rstrip().removesuffix("---")
-    known = yaml.safe_load((THEME / "references.yml").read_bytes())["references"]
-    cited = [each for each in known if f"@{each['id']}".encode() in notebook.source]
-    references = yaml.safe_dump({"references": cited}, allow_unicode=True, sort_keys=False)
-    content["cells"][0]["source"] = f"{front}{references}---"
+    if notebook.kind != "notebook":
+        settings = quarto_settings()
+        del settings["project"], settings["bibliography"], settings["format"]["html"]["css"]
+        settings["references"] = [
+            r for r in references() if f"@{r['id']}".encode() in notebook.source
+        ]
+        front = "".join(content["cells"][0]["source"]).rstrip().removesuffix("---")
+        more = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
+        content["cells"][0]["source"] = f"{front}{more}---"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
     return path
+
+
+def quarto_settings() -> dict[str, Any]:
+    """The reports' Quarto options, for a folder that holds the theme's files."""
+    return yaml.safe_load((ANALYSIS / "_quarto.yml").read_text().replace("../reports/theme/", ""))
+
+
+def references() -> list[dict[str, Any]]:
+    return yaml.safe_load((THEME / "references.yml").read_bytes())["references"]
 
 
 def _shipped() -> dict[str, Path]:

@@ -1,8 +1,10 @@
 """What a notebook writes with: its finding, prose, tables, figures, results and provenance."""
 
 import base64
+import html
 import json
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -134,7 +136,9 @@ class Page:
         image, size = figure._repr_png_()
         encoded = base64.b64encode(image).decode()
         if label:
-            options = f'#{label} width={size["width"]} fig-alt="{escape(caption)}"'
+            # Quarto expands a shortcode in an attribute however it is escaped: words alone pass.
+            alt = re.sub(r"[^\w .,]+", " ", html.unescape(caption))
+            options = f'#{label} width={size["width"]} fig-alt="{alt}"'
             _show(f"![{escape(caption)}](data:image/png;base64,{encoded}){{{options}}}")
         else:
             display({"image/png": encoded}, metadata={"image/png": size}, raw=True)

@@ -13,8 +13,9 @@ from typing import Any
 import yaml
 
 from unobserved.core.errors import UnobservedError
-from unobserved.core.shipped import ANALYSIS, THEME
+from unobserved.core.shipped import THEME
 from unobserved.reporting.jobs import Job
+from unobserved.reporting.notebooks import quarto_settings, references
 
 GET_QUARTO = "install Quarto from quarto.org or conda-forge"
 
@@ -58,8 +59,8 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
     if not (job.pdf or has_quarto()):
         return {"report.html": _plain_page(notebook, job)}
     shutil.copytree(THEME, folder)
-    options = (ANALYSIS / "_quarto.yml").read_text().replace("../reports/theme/", "")
-    settings = yaml.safe_load(options)
+    settings = quarto_settings()
+    settings["format"]["typst"] = yaml.safe_load((THEME / "pdf.yml").read_bytes())
     settings["pagetitle"] = re.sub(r"[^\w -]", "", job.notebook.title or job.notebook.name)
     (folder / "_quarto.yml").write_text(yaml.safe_dump(settings))
     (folder / "report.ipynb").write_bytes(_offline(notebook))
@@ -98,7 +99,7 @@ def _plain_page(notebook: bytes, job: Job) -> bytes:
     for kind, word in [("fig", "Figure"), ("tbl", "Table")]:
         labels = [label for label, each in found if each == kind]
         names |= {label: f"{word} {number}" for number, label in enumerate(labels, 1)}
-    for source in yaml.safe_load((THEME / "references.yml").read_bytes())["references"]:
+    for source in references():
         authors = ", ".join(author.get("family", "") for author in source.get("author", []))
         names[source["id"]] = f"{authors or source['title']} {source.get('issued', '')}".strip()
 
