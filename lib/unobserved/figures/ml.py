@@ -98,6 +98,8 @@ def convergence(histories: Mapping[str, Floats]) -> Figure:
     for name, history in histories.items():
         gap = best - history
         ax.semilogy(np.flatnonzero(gap > 1e-9), gap[gap > 1e-9], label=name)
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter("")
     ax.set(xlabel="Step", ylabel="Log-likelihood still to gain")
     ax.legend()
     return figure

@@ -73,24 +73,30 @@ def _ranks(sizes: np.ndarray) -> np.ndarray:
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
 
+def chain_length(problem: Problem, form: Form, maximum: Estimate, rng: np.random.Generator) -> int:
+    """Half the steps that plain ECM needs to undo one step of the chain.
+
+    A chain forgets its start at the rate of plain ECM (Schafer 1997), and gains its spread at
+    twice that rate.
+    """
+    back = Iteration(problem, form, Augmentation(problem, form).step(maximum, rng))
+    steps = back.run(tol=1e-5, max_iter=2 * MAX_STEPS, accelerate=False)[1].steps // 2
+    if steps == MAX_STEPS:
+        warn(
+            "So much information is missing that the imputations may vary too little. "
+            "Leave out the emptiest column, or fit with a ridge, such as ridge=1.",
+            ConvergenceWarning,
+        )
+    return max(5, steps)
+
+
 def posterior_draws(
     problem: Problem, form: Form, maximum: Estimate, count: int, rng: np.random.Generator
 ) -> Iterator[Estimate]:
-    """The ends of `count` independent chains.
-
-    A chain forgets its start at the rate of plain ECM (Schafer 1997), and gains its spread at twice
-    that rate. So it runs for half the steps that plain ECM needs to undo one of them.
-    """
+    """The ends of `count` independent chains."""
     chain = Augmentation(problem, form)
     try:
-        back = Iteration(problem, form, chain.step(maximum, rng))
-        steps = max(5, back.run(tol=1e-5, max_iter=2 * MAX_STEPS, accelerate=False)[1].steps // 2)
-        if steps == MAX_STEPS:
-            warn(
-                "So much information is missing that the imputations may vary too little. "
-                "Leave out the emptiest column, or fit with a ridge, such as ridge=1.",
-                ConvergenceWarning,
-            )
+        steps = chain_length(problem, form, maximum, rng)
         for _ in range(count):
             at = maximum
             for _ in range(steps):
