@@ -20,6 +20,7 @@ surveys to split, so that a fusion can be scored; `study` runs such experiments.
 """
 
 from unobserved.fusion.fit import fuse
+from unobserved.fusion.media import price_list
 from unobserved.fusion.result import Fusion
 from unobserved.fusion.twin import Split, Survey, bmrb_twin, hobbies, simulate
 from unobserved.fusion.uncertainty import IndependenceTest
@@ -32,5 +33,6 @@ __all__ = [
     "bmrb_twin",
     "fuse",
     "hobbies",
+    "price_list",
     "simulate",
 ]

@@ -1,5 +1,6 @@
 """One question's answers, from every file that asked it, as numbers or as levels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.columns import fold, to_numbers
-from unobserved.core.errors import check_limit
+from unobserved.core.errors import check_limit, listing, warn
+from unobserved.core.levels import holds_numbers, level_name
 from unobserved.core.result import Floats, Ints
 
 MAX_LEVELS = 250
@@ -19,25 +21,18 @@ NO = frozenset({"0", "false", "no", "n", "否"})
 
 @dataclass(frozen=True)
 class Levels:
-    """Answers as codes, with −1 for a gap. Each level has a list of the spellings that met in it."""
+    """Answers as codes, with −1 for a gap. Each level's value is its first spelling."""
 
     codes: Ints
-    spellings: list[list[object]]
+    values: list[object]
 
     @property
     def names(self) -> list[str]:
-        return [_spell(first) for first, *_ in self.spellings]
+        return [_spell(value) for value in self.values]
 
     @property
     def keys(self) -> list[str]:
         return [fold(name) for name in self.names]
-
-    def merges(self) -> list[list[str]]:
-        """The groups of spellings that were taken as one level."""
-        texts = [
-            {str(each): None for each in met if isinstance(each, str)} for met in self.spellings
-        ]
-        return [list(group) for group in texts if len(group) > 1]
 
 
 def read_answers(parts: Sequence[pd.Series], kind: str | None = None) -> Floats | Levels:
@@ -48,38 +43,21 @@ def read_answers(parts: Sequence[pd.Series], kind: str | None = None) -> Floats 
 
 
 def _measures(parts: Sequence[pd.Series]) -> bool:
-    """Whether the answers are amounts. A stray word among amounts does not make them levels."""
-    numbers: list[float] = []
-    words = 0
-    for part in parts:
-        if isinstance(part.dtype, pd.CategoricalDtype):
-            return False
-        values = pd.Series(part.unique()).dropna()
-        parsed = (
-            values if part.dtype.kind in "fiub" else pd.to_numeric(values.astype(str), "coerce")
-        )
-        words += int(parsed.isna().sum())
-        numbers.extend(parsed.dropna().iloc[:1000].astype(float))
-    distinct = np.unique(numbers)
-    if words:
-        return len(distinct) > max(FEW_VALUES, 10 * words)
-    return len(distinct) > FEW_VALUES or not np.all(
-        np.isfinite(distinct) & (distinct == distinct.round())
-    )
+    """Whether the answers are amounts: numbers that are too many, or too fine, to be codes."""
+    numbers = [part.dropna().unique().astype(float) for part in parts if holds_numbers(part)]
+    distinct = np.unique(np.concatenate([[], *numbers]))
+    whole = np.isfinite(distinct) & (distinct == distinct.round())
+    return len(distinct) > FEW_VALUES or not whole.all()
 
 
 def _levels(parts: Sequence[pd.Series]) -> Levels:
     factors = [(codes, values.tolist()) for codes, values in (part.factorize() for part in parts)]
     met: dict[str, list[object]] = {}
     for _, values in factors:
-        check_limit(
-            f"levels in column {parts[0].name!r}",
-            len(values),
-            MAX_LEVELS,
-            "Merge its rare levels, or leave it out.",
-        )
         for value in values:
             met.setdefault(_key(value), []).append(value)
+    remedy = "Merge its rare levels, or leave it out."
+    check_limit(f"levels in column {parts[0].name!r}", len(met), MAX_LEVELS, remedy)
     met.pop("", None)  # blank text is a gap
     declared = [_key(level) for level in getattr(parts[0].dtype, "categories", [])]
     keys = sorted(met, key=lambda key: _order(key, declared))
@@ -88,13 +66,14 @@ def _levels(parts: Sequence[pd.Series]) -> Levels:
         np.array([*(place.get(_key(value), -1) for value in values), -1])[codes]
         for codes, values in factors
     ]
-    return Levels(np.concatenate(recoded), [met[key] for key in keys])
+    for key in keys:
+        if len(texts := dict.fromkeys(v for v in met[key] if isinstance(v, str))) > 1:
+            warn(f"In {parts[0].name!r}, {listing(texts)} were taken as the same level.")
+    return Levels(np.concatenate(recoded), [met[key][0] for key in keys])
 
 
 def _spell(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return " ".join(str(value).split())
+    return " ".join(level_name(value).split())
 
 
 def _key(value: object) -> str:
@@ -104,7 +83,8 @@ def _key(value: object) -> str:
 
 
 def _order(key: str, declared: list[str]) -> tuple[int, float, str]:
-    """A categorical's own order, then numbers by size, then words."""
+    """A categorical's own order, then by any first number, as in `18-24`, then words."""
     if key in declared:
         return 0, declared.index(key), key
-    return (1, int(key), key) if key.removeprefix("-").isdecimal() else (2, 0, key)
+    number = re.search(r"(?:^-)?\d+", key)
+    return (1, float(number[0]), key) if number else (2, 0, key)

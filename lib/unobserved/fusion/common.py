@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unobserved.core.errors import InputError, check_limit, listing, warn
+from unobserved.core.errors import InputError, check_limit, listing
 from unobserved.core.result import Floats, Ints
 from unobserved.fusion.answers import Levels, read_answers
 
@@ -50,12 +50,10 @@ class Design:
 
 
 def read_variable(parts: Sequence[pd.Series], kind: str | None) -> Variable:
-    """A common variable from its column in the left file, any jointly observed rows, and the right."""
+    """A common variable from its column in each file, in the order of the stack."""
     name = parts[0].name
     answers = read_answers(parts, kind)
     if isinstance(answers, Levels):
-        for spellings in answers.merges():
-            warn(f"In {name!r}, {listing(spellings)} were taken as the same level.")
         gaps = answers.codes < 0
         levels = answers.names + [GAP] * bool(gaps.any())
         codes = np.where(gaps, len(levels) - 1, answers.codes).astype(np.uint16)
@@ -70,10 +68,10 @@ def read_variable(parts: Sequence[pd.Series], kind: str | None) -> Variable:
     seen = [
         np.flatnonzero(np.bincount(variable.codes[rows][~gaps[rows]])) for rows in ends.values()
     ]
-    for side, codes in zip(ends, seen):
-        if not len(codes):
+    for side, present in zip(ends, seen):
+        if not len(present):
             raise InputError(f"Common variable {name!r} is empty in the {side} file. Leave it out.")
-    if not np.intersect1d(*seen).size:
+    if not np.intersect1d(seen[0], seen[1]).size:
         left, right = (listing([variable.levels[code] for code in codes]) for codes in seen)
         raise InputError(
             f"Common variable {name!r} has no level in both files: the left has {left}, and the "

@@ -15,7 +15,7 @@ _OTHERS = {"left": ["right"], "right": ["left"], "both": ["left", "right"]}
 
 
 def warn_of_strays(surveys: Surveys) -> None:
-    """Report each level or range that one file has alone, with the share of rows that it touches."""
+    """Report each level or range that only one file has, with the share of its rows."""
     for variable in surveys.variables:
         for side, rows in surveys.files.items():
             w, others = surveys.weights[rows], " or ".join(_OTHERS[side])
@@ -24,8 +24,8 @@ def warn_of_strays(surveys: Surveys) -> None:
                 levels = listing(np.array(variable.levels)[alone])
                 share = np.average(alone[variable.codes[rows]], weights=w)
                 warn(
-                    f"{variable.name!r} is {levels} in {share:.2%} of the {side} file, and never in "
-                    f"the {others} file. A model that has not seen a level gives it the average "
+                    f"{variable.name!r} is {levels} in {share:.2%} of the {side} file, and never "
+                    f"in the {others} file. A model that has not seen a level gives it the average "
                     "effect of the others. If it is another level's spelling, recode it."
                 )
             # Even like files have a few rows past each other's extremes.

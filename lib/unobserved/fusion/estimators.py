@@ -28,6 +28,11 @@ class Estimate:
     dependence: Pooled | Pairwise | None = None
     donors: Ints | None = None
 
+    @property
+    def offset(self) -> Floats | float:
+        """From each joint share to the centre of its interval."""
+        return 0.0 if self.dependence is None else self.dependence.offset
+
 
 def estimate(
     method: str,
@@ -39,12 +44,13 @@ def estimate(
     rng: np.random.Generator,
 ) -> Estimate:
     if method in ("joint", "lambda", "pooled"):
-        varies = method != "joint" and all(
-            len(f.standardised.label) for f in (models.left, models.right)
-        )
         if method == "lambda":
             return _depart(models, fit_lambdas(models, alpha=alpha, level=level))
-        return _depart(models, pool(models)) if varies else Estimate(models.moments)
+        if method == "pooled" and all(
+            len(f.standardised.label) for f in (models.left, models.right)
+        ):
+            return _depart(models, pool(models))
+        return Estimate(models.moments)
     filled, donors = models.left.predict, None
     if method == "imputation":
         filled = partial(_imputed, models.left, imputations, int(rng.integers(2**63)))
@@ -95,7 +101,7 @@ def _donated(models: Models, donors: Ints, rows: slice) -> Floats:
 
 def _depart(models: Models, dependence: Pooled | Pairwise) -> Estimate:
     moments = models.moments.copy()
-    moments[1:, 1:] += dependence.mean()
+    moments[1:, 1:] += dependence.shift
     return Estimate(_valid(moments, models.left.block, models.right.block), dependence=dependence)
 
 
@@ -121,7 +127,7 @@ def _valid(moments: Floats, left: Block, right: Block) -> Floats:
 
 
 def _levels(block: Block) -> list[tuple[Ints, bool]]:
-    """For each categorical target, its rows of the moments, and whether they hold all its levels."""
+    """Each categorical target's rows of the moments, and whether they hold all its levels."""
     return [
         (np.r_[0, span.start + 1 : span.stop + 1], target.kind == "levels")
         for target, span in zip(block.targets, block.spans)

@@ -60,7 +60,8 @@ def fuse(
     both
         Further respondents, in neither file, who answered both sets of questions.
     weights
-        The column of survey weights, or a list with a name or None for `left`, `right` and `both`.
+        The column of survey weights, or a list with a name or None for each of `left`, `right`
+        and any `both`.
     method
         "joint", "direct", "pooled", "lambda", "hotdeck", "nearest" or "imputation". The default is
         "pooled" with `both`, and "joint" without.
@@ -131,8 +132,8 @@ def fuse(
     ):
         if np.isnan(divisors).any():
             warn(
-                f"{listing(labels[np.isnan(divisors)])} is never chosen, or has negative values, so "
-                f"its {undefined} undefined and left empty. For an amount, read the correlation."
+                f"{listing(labels[np.isnan(divisors)])} is never chosen, or has negative values, "
+                f"so its {undefined} undefined and left empty. For an amount, read the correlation."
             )
     conditional, joint, lift = (
         pd.DataFrame(tables.table(name), down, across) for name in Tables.NAMES
@@ -156,7 +157,7 @@ def _choose(method: str, learner: Any, both: object) -> str:
 
 
 def _check_answers(surveys: Surveys) -> None:
-    """Refuse a target, or a jointly observed sample, whose every answer is a gap or has no weight."""
+    """Refuse a target, or a `both` file, whose every answer is a gap or has no weight."""
     weighed, rows = surveys.weights > 0, surveys.both
     answered = weighed[rows].copy()
     for block in (surveys.left, surveys.right):

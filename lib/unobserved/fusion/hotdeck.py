@@ -101,7 +101,7 @@ def _most_alike(
     strays: Ints,
     rng: np.random.Generator,
 ) -> Ints:
-    """For each stray row, the row among `classes` that shares most categories. Numbers break ties."""
+    """For each stray, the row of `classes` that shares most categories. Numbers break ties."""
 
     def profile(rows: Ints) -> np.ndarray:
         dummies = [codes[rows, None] == np.arange(codes.max() + 1) for codes in categories]

@@ -41,9 +41,11 @@ def fit_side(
     table = np.empty((len(block.y), len(weights)), np.float32)
     for rows in chunks(surveys.rows):
         table[:, rows] = predict(rows)
+    features = _features(surveys, learner)
     for target, span in zip(block.targets, block.spans):
         if learner != "bayes":
-            _cross_fit(_estimator(learner, target, rng), surveys, block, span, table[span])
+            estimator = _estimator(learner, target, surveys, rng)
+            _cross_fit(estimator, features, surveys, block, span, table[span])
         elif target.kind != "continuous":  # a posterior mean of least squares is least squares
             table[span] = posterior_means(surveys, block, span, basis, logits, draws=draws, rng=rng)
     stored = partial(_from_table, table, Link(block).groups)
@@ -61,7 +63,14 @@ def _from_table(table: NDArray[np.float32], groups: list[slice], rows: slice) ->
     return means
 
 
-def _estimator(learner: Any, target: Target, rng: np.random.Generator) -> Any:
+def _features(surveys: Surveys, learner: Any) -> NDArray[Any]:
+    """The design without its ones or, for our own trees, one column a variable."""
+    if learner != "boosting":
+        return surveys.design.x[1:].T
+    return np.column_stack([v.codes if v.numbers is None else v.numbers for v in surveys.variables])
+
+
+def _estimator(learner: Any, target: Target, surveys: Surveys, rng: np.random.Generator) -> Any:
     from sklearn.base import clone
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
@@ -69,7 +78,12 @@ def _estimator(learner: Any, target: Target, rng: np.random.Generator) -> Any:
         amounts = target.kind == "continuous"
         boost = HistGradientBoostingRegressor if amounts else HistGradientBoostingClassifier
         learner = boost(
-            learning_rate=0.15, max_iter=60, max_depth=3, min_samples_leaf=30, early_stopping=False
+            learning_rate=0.15,
+            max_iter=60,
+            max_depth=3,
+            min_samples_leaf=30,
+            early_stopping=False,
+            categorical_features=[v.numbers is None and not v.ordered for v in surveys.variables],
         )
     estimator, seed = clone(learner), int(rng.integers(2**31))
     unseeded = [
@@ -81,7 +95,12 @@ def _estimator(learner: Any, target: Target, rng: np.random.Generator) -> Any:
 
 
 def _cross_fit(
-    estimator: Any, surveys: Surveys, block: Block, span: slice, out: NDArray[np.float32]
+    estimator: Any,
+    x: NDArray[Any],
+    surveys: Surveys,
+    block: Block,
+    span: slice,
+    out: NDArray[np.float32],
 ) -> None:
     """Overwrite the logits' predictions in `out` with the estimator's.
 
@@ -107,7 +126,7 @@ def _cross_fit(
     halves = known[::2], known[1::2]
     if (classifies and amounts) or any(len(np.unique(answers[half])) < 2 for half in halves):
         return
-    x, means = surveys.design.x[1:].T, []
+    means = []
     for half in halves:
         rows = half + block.rows.start
         options = {"sample_weight": surveys.weights[rows]} if weighted else {}

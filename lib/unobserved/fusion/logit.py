@@ -106,9 +106,7 @@ class Link:
         change[self.amounts] = 1
         change *= move
         for group in self.groups:
-            change[group] = mean[group] * (
-                move[group] - np.vecdot(mean[group], move[group], axis=0)
-            )
+            change[group] = mean[group] * (move[group] - (mean[group] * move[group]).sum(0))
         return change
 
 
@@ -229,7 +227,7 @@ def _chosen(rows: Mask) -> Mask | slice:
 
 
 def _tally(x: NDArray[np.float32], block: Block, w: Floats, basis: Basis) -> tuple[Floats, Floats]:
-    """The weighted sum of each term over a label's answers: of all of them, and times the answer."""
+    """Each term's weighted sum over a label's answers: as it is, and times the answer."""
     asked, said = np.tile(basis.sums, (len(block.y), 1)), np.zeros((len(block.y), len(x)))
     totals = np.zeros(len(block.y))
     for part in chunks(slice(0, len(w))):

@@ -1,4 +1,4 @@
-"""Media choice. With linear costs the best buy has the most buyers reached, P(b, m), for its cost."""
+"""Media choice. With linear costs the best buy reaches most buyers, P(b, m), for its cost."""
 
 from collections.abc import Hashable, Mapping
 from typing import TypeAlias
@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import fold, to_numbers
+from unobserved.core.columns import find_column, fold, to_numbers
 from unobserved.core.errors import InputError, listing, suggest, warn
 from unobserved.core.result import Floats
 
@@ -42,12 +42,17 @@ def by_medium(values: ByMedium, media: pd.Index, what: str) -> Floats:
     return numbers
 
 
+def price_list(table: pd.DataFrame) -> tuple[pd.Series, pd.Series | None]:
+    """The costs, and any caps, in a table with the columns `medium`, `cost` and optionally `cap`."""
+    table = table.set_index(find_column(table, "medium", what="table of costs"))
+    costs = table[find_column(table, "cost", what="table of costs")]
+    return costs, table[find_column(table, "cap")] if "cap" in map(fold, table) else None
+
+
 def read_costs(costs: ByMedium, media: pd.Index) -> Floats:
     prices = by_medium(costs, media, "costs")
     if (prices == 0).any():
-        raise InputError(
-            f"The cost of {listing(media[prices == 0])} is 0. Correct it, or leave it out."
-        )
+        raise InputError(f"The cost of {listing(media[prices == 0])} is 0. Correct or omit it.")
     if np.isnan(prices).all():
         raise InputError("costs is empty. Give the cost of at least one medium.")
     if np.isnan(prices).any():

@@ -146,7 +146,7 @@ class Models:
         return np.where(amounts, spreads, below.clip(0)), np.where(amounts, spreads, above.clip(0))
 
 
-def with_ones(values: Floats, first: float = 1.0) -> Floats:
+def with_ones(values: np.ndarray, first: float = 1.0) -> Floats:
     """(labels, rows) values under a row of ones, which carries the margins through a product."""
     return np.vstack([np.full(values.shape[1], first), values])
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import chebyshev
+from numpy.typing import NDArray
 from scipy import special
 
 from unobserved.core.errors import InputError, listing
@@ -30,14 +31,11 @@ class Pairwise:
     """`lambdas` holds the posterior mean, standard deviation, and an interval's ends."""
 
     lambdas: Floats
-    shift: Floats
+    shift: Floats  # what is added to the joint method's table
     spread: Floats
+    offset: float = 0.0  # intervals centre on the estimate
 
-    def mean(self) -> Floats:
-        """What is added to the joint method's table."""
-        return self.shift
-
-    def add_errors(self, errors: Floats, rng: np.random.Generator) -> None:
+    def add_errors(self, errors: NDArray[np.float32], rng: np.random.Generator) -> None:
         for error in errors:
             error += self.spread * rng.standard_normal(self.spread.shape)
 
@@ -94,7 +92,7 @@ def _log_likelihoods(models: Models) -> Floats:
     return total
 
 
-def _against(answers: Floats, chances: Floats) -> tuple[Floats, Floats]:
+def _against(answers: NDArray[np.float32], chances: Floats) -> tuple[Floats, Floats]:
     """The odds against each answer given, which are 0 for a gap, and the answer as ±1."""
     given = np.where(answers == 1, chances, 1 - chances).clip(1e-12)
     odds = np.where(np.isnan(answers), 0, (1 - given) / given)

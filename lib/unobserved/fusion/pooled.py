@@ -4,21 +4,37 @@ On the k rows with both blocks, the residuals' cross-correlation R is seen with 
 covariance is C_b ⊗ C_m / k, where each C is a block's residual correlation, well known from its
 own file. R has a normal prior with covariance τ C_b^γ ⊗ C_m^γ, so that a few strong factors may
 carry most of it, about a mean that is linear in four patterns (see `_patterns`). One rotation a
-side makes both covariances diagonal. The answer averages over a grid of τ, γ and the patterns'
+side makes both covariances diagonal. The estimate averages over a grid of τ, γ and the patterns'
 scale, and over exact independence, which has half of the prior probability.
+
+That bet makes the estimate accurate, but its own intervals too short where dependence is faint.
+So intervals come from the same model under a cautious prior, and need not centre on the estimate.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from unobserved.core.result import Floats
 from unobserved.fusion.models import Fit, Models, covariances, spectral
 
-_POWERS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0)  # γ
+_POWERS = (0.0, 0.6, 1.2, 1.8, 2.4, 3.2, 4.0)  # γ; at 1 the rotation would be arbitrary
 _VARIANCES = np.logspace(-7, 0, 15)  # τ, as the mean prior variance of a correlation
-_PATTERN_SCALES = np.array([0.02, 0.05])  # a pattern's prior size, in the same units
+
+
+@dataclass(frozen=True)
+class _Belief:
+    scales: tuple[float, ...]  # a pattern's prior size, as a correlation
+    tilt: float  # the prior on τ's grid is proportional to this power of it
+    independence: float  # the prior log odds of R = 0
+    surprise: float  # an entry this many noise variances from its prior mean is shrunk less
+
+
+_SHARP = _Belief(scales=(0.02, 0.05), tilt=0.0, independence=0.0, surprise=np.inf)
+_CAUTIOUS = _Belief(scales=(0.15,), tilt=0.25, independence=-np.inf, surprise=5.0)
 
 
 @dataclass(frozen=True)
@@ -44,9 +60,8 @@ class _Side:
         stray = ((residuals * w) @ residuals.T - expected) / share
         residuals = residuals / (1 - fit.leverage)
         whitener = spectral(noise, lambda d: d**-0.5)
-        whitened = ((whitener @ (residuals / share)) ** 2).sum(axis=0) / max(
-            seen.any(axis=1).sum(), 1
-        )
+        asked = max(int(seen.any(axis=1).sum()), 1)
+        whitened = ((whitener @ (residuals / share)) ** 2).sum(axis=0) / asked
         fluke = np.linalg.solve(units.correlation, stray.T).T
         return cls(residuals, seen, units.correlation, noise @ whitener, whitener, whitened, fluke)
 
@@ -58,87 +73,104 @@ class _Side:
 
 
 @dataclass(frozen=True)
-class _Prior:
-    """The grid's slice at one γ, in that γ's coordinates. Its axes are (scale, τ)."""
+class _Rotation:
+    """The model at one γ, in coordinates where the entries of R are independent."""
 
     left: Floats
     right: Floats
     shape: Floats  # each entry's prior variance, over τ
     patterns: Floats  # (patterns, entries)
-    noise: float
 
-    def update(self, whitened: Floats) -> tuple[Floats, Floats, Floats]:
+    def forward(self, matrix: Floats) -> Floats:
+        return (self.left.T @ matrix @ self.right).ravel()
+
+    def back(self, entries: Floats) -> Floats:
+        return self.left @ entries.reshape(len(self.left), -1) @ self.right.T
+
+
+class _Posterior:
+    """Of the whitened R. The grid's axes are γ, the patterns' scale, and τ."""
+
+    def __init__(
+        self, rotations: list[_Rotation], observed: Floats, noise: float, belief: _Belief
+    ) -> None:
+        self.rotations, self.noise, self.belief = rotations, noise, belief
+        self.entries = [rotation.forward(observed) for rotation in rotations]
+        updates = map(self._update, rotations, self.entries)
+        evidence, self.coef, self.precision = map(np.array, zip(*updates))
+        prior = special.log_softmax(belief.tilt * np.log(_VARIANCES) + np.zeros_like(evidence))
+        null = (
+            belief.independence - (observed.size * np.log(noise) + np.sum(observed**2) / noise) / 2
+        )
+        chances = special.softmax(np.r_[(evidence + prior).ravel(), null])
+        self.chances = chances[:-1].reshape(evidence.shape)
+        self.mean = np.zeros_like(observed)
+        for at in map(tuple, np.argwhere(self.chances > 1e-12)):
+            self.mean += self.chances[at] * self._given(at, self.coef[at])
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        pick = np.searchsorted(self.chances.cumsum(), rng.random() * self.chances.sum())
+        at = np.unravel_index(pick, self.chances.shape)
+        root = np.linalg.cholesky(self.precision[at])
+        coef = self.coef[at] + np.linalg.solve(root.T, rng.standard_normal(len(root)))
+        return self._given(at, coef, rng.standard_normal(self.mean.shape))
+
+    def _update(self, rotation: _Rotation, z: Floats) -> tuple[Floats, Floats, Floats]:
         """The log evidence, and the posterior mean and precision of the patterns' coefficients."""
-        z, f = (self.left.T @ whitened @ self.right).ravel(), self.patterns
-        inverse = 1 / (np.outer(_VARIANCES, self.shape) + self.noise)
-        prior = _PATTERN_SCALES[:, None, None, None] ** -2.0 * np.eye(len(f))
+        f, inverse = rotation.patterns, 1 / (np.outer(_VARIANCES, rotation.shape) + self.noise)
+        prior = np.array([[np.eye(len(f)) / scale**2] for scale in self.belief.scales])
         precision = np.array([(f * each) @ f.T for each in inverse]) + prior
         score = (inverse * z) @ f.T
-        coef = np.linalg.solve(
-            precision, np.broadcast_to(score[..., None], (*precision.shape[:3], 1))
-        )[..., 0]
+        coef = np.matvec(np.linalg.inv(precision), score)
         volume = np.linalg.slogdet(precision)[1] - np.linalg.slogdet(prior)[1]
         fit = np.log(inverse).sum(axis=1) - inverse @ z**2 + np.vecdot(coef, score)
         return (fit - volume) / 2, coef, precision
 
-    def complete(
-        self, whitened: Floats, coef: Floats, variance: float, noise: Floats | None = None
-    ) -> Floats:
-        """R given the patterns' coefficients: its mean, or with white `noise` a draw."""
-        z, mean = (self.left.T @ whitened @ self.right).ravel(), coef @ self.patterns
-        trust = variance * self.shape / (variance * self.shape + self.noise)
-        entries = mean + trust * (z - mean)
-        if noise is not None:
-            entries += np.sqrt(trust * self.noise) * (self.left.T @ noise @ self.right).ravel()
-        return self.left @ entries.reshape(whitened.shape) @ self.right.T
+    def _given(self, at: tuple, coef: Floats, white: Floats | None = None) -> Floats:
+        """At a point of the grid and given the coefficients: R's mean or, from `white`, a draw."""
+        rotation, z = self.rotations[at[0]], self.entries[at[0]]
+        excess = (z - self.coef[at] @ rotation.patterns) ** 2 - self.belief.surprise * self.noise
+        variance = np.maximum(_VARIANCES[at[2]] * rotation.shape, excess)
+        trust = variance / (variance + self.noise)
+        entries = trust * z + (1 - trust) * (coef @ rotation.patterns)
+        if white is not None:
+            entries += np.sqrt(trust * self.noise) * rotation.forward(white)
+        return rotation.back(entries)
 
 
 @dataclass(frozen=True)
 class Pooled:
-    """The posterior of the residual covariances, which are added to the joint method's table."""
+    """The residual covariances, which are added to the joint method's table."""
 
-    priors: list[_Prior]
-    whitened: Floats
-    back: tuple[Floats, Floats]
+    rotations: list[_Rotation]
+    observed: Floats  # R on the jointly observed rows, whitened
+    noise: float
+    units: tuple[Floats, Floats]
 
-    def _weigh(self) -> tuple[Floats, Floats, Floats]:
-        """The grid's posterior probabilities, which leave the rest to independence."""
-        evidence, coef, precision = map(
-            np.array, zip(*(p.update(self.whitened) for p in self.priors))
-        )
-        noise = self.priors[0].noise
-        null = -0.5 * (self.whitened.size * np.log(noise) + (self.whitened**2).sum() / noise)
-        chances = special.softmax(np.r_[evidence.ravel() - np.log(evidence.size), null])
-        return chances[:-1].reshape(evidence.shape), coef, precision
+    @cached_property
+    def shift(self) -> Floats:
+        return self._covariances(self._posterior(_SHARP).mean)
 
-    def whitened_mean(self) -> Floats:
-        chances, coef, _ = self._weigh()
-        mean = np.zeros_like(self.whitened)
-        for at in map(tuple, np.argwhere(chances > 1e-12)):
-            mean += chances[at] * self.priors[at[0]].complete(
-                self.whitened, coef[at], _VARIANCES[at[2]]
-            )
-        return mean
+    @cached_property
+    def offset(self) -> Floats:
+        """From the estimate to the centre of its interval."""
+        return self._covariances(self._posterior(_CAUTIOUS).mean) - self.shift
 
-    def mean(self) -> Floats:
-        return self.back[0] @ self.whitened_mean() @ self.back[1].T
+    def add_errors(self, errors: NDArray[np.float32], rng: np.random.Generator) -> None:
+        """Add a posterior draw, less its mean, to each of `errors`."""
+        posterior = self._posterior(_CAUTIOUS)
+        for error in errors:
+            error += self._covariances(posterior.draw(rng) - posterior.mean)
 
-    def add_errors(self, errors: Floats, rng: np.random.Generator) -> None:
-        """Add a posterior draw, less the posterior mean, to each of `errors`."""
-        (chances, coef, precision), mean = self._weigh(), self.whitened_mean()
-        picks = np.searchsorted(chances.cumsum(), rng.random(len(errors)))
-        for error, pick in zip(errors, picks):
-            white, noise = rng.standard_normal(coef.shape[-1]), rng.standard_normal(mean.shape)
-            draw = np.zeros_like(mean)
-            if pick < chances.size:
-                at = np.unravel_index(pick, chances.shape)
-                drawn = coef[at] + np.linalg.solve(np.linalg.cholesky(precision[at]).T, white)
-                draw = self.priors[at[0]].complete(self.whitened, drawn, _VARIANCES[at[2]], noise)
-            error += self.back[0] @ (draw - mean) @ self.back[1].T
+    def _posterior(self, belief: _Belief) -> _Posterior:
+        return _Posterior(self.rotations, self.observed, self.noise, belief)
+
+    def _covariances(self, whitened: Floats) -> Floats:
+        return self.units[0] @ whitened @ self.units[1].T
 
 
 def joint_residuals(models: Models) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """On the rows that answered both blocks: each side's residuals and answered cells, and weights."""
+    """On the `both` rows: each side's residuals and answered cells, and then the weights."""
     rows = models.surveys.both
     (b, seen_b), (m, seen_m) = models.left.residuals(rows), models.right.residuals(rows)
     w = models.surveys.weights[rows] * seen_b.any(axis=0) * seen_m.any(axis=0)
@@ -151,19 +183,19 @@ def pool(models: Models) -> Pooled:
     pairs = np.maximum((left.seen * w) @ right.seen.T, 1e-300)
     observed = (left.residuals * w) @ right.residuals.T / pairs
     # People who tick many boxes on both sides make the noise larger than independence implies.
-    noise = max(w**2 @ (left.whitened * right.whitened), w @ w)
+    noise = max(float(w**2 @ (left.whitened * right.whitened)), float(w @ w))
     patterns = left.whitener @ _patterns(models) @ right.whitener
-    priors = []
+    rotations = []
     for power in _POWERS:
         (rows, down), (columns, across) = left.rotation(power), right.rotation(power)
         rotated = (down.T @ patterns @ across).reshape(len(patterns), -1)
-        priors.append(_Prior(down, across, np.outer(rows, columns).ravel(), rotated, noise))
-    back = models.left.standardised.back @ left.root, models.right.standardised.back @ right.root
-    pilot = Pooled(priors, left.whitener @ observed @ right.whitener, back).whitened_mean()
+        rotations.append(_Rotation(down, across, np.outer(rows, columns).ravel(), rotated))
     # Where these rows overstate a block's own correlations they overstate R too: a control variate.
+    pilot = _Posterior(rotations, left.whitener @ observed @ right.whitener, noise, _SHARP).mean
     pilot = left.root @ pilot @ right.root
     observed = observed - left.fluke @ pilot - pilot @ right.fluke.T
-    return Pooled(priors, left.whitener @ observed @ right.whitener, back)
+    units = models.left.standardised.back @ left.root, models.right.standardised.back @ right.root
+    return Pooled(rotations, left.whitener @ observed @ right.whitener, noise, units)
 
 
 def _patterns(models: Models) -> Floats:

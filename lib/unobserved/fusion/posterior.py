@@ -47,7 +47,7 @@ def posterior_means(
 
     def evaluate(
         coef: NDArray[np.float32], terms: NDArray[np.float32]
-    ) -> tuple[Floats, Floats, Floats]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Linear predictors and probabilities as (draws, labels, rows), and their normaliser."""
         eta = (coef.reshape(-1, len(terms)) @ terms).reshape(*coef.shape[:2], -1)
         eta = eta.clip(-60, 60) if binary else eta - eta.max(axis=1, keepdims=True)

@@ -63,7 +63,7 @@ class Descent:
 
     def dot(self, a: Floats, b: Floats) -> Floats:
         """Each problem's inner product, repeated on its rows."""
-        return np.bincount(self.owner, np.vecdot(a, b))[self.owner, None]
+        return np.bincount(self.owner, np.vecdot(a, b)).astype(float)[self.owner, None]
 
     def _direction(self, slope: Floats) -> Floats:
         step, shares = -slope, []

@@ -73,7 +73,7 @@ def _draw(models: Models, estimate: Estimate, rng: np.random.Generator) -> np.nd
 
 
 def _unmixing(models: Models, estimate: Estimate) -> Floats:
-    """The inverse Cholesky factor of the standardised residuals' correlations, right block first."""
+    """The inverse Cholesky factor of all the residuals' correlations, right block first."""
     b, m = models.left.standardised, models.right.standardised
     cross = np.zeros((len(b.label), len(m.label)))
     if estimate.dependence is not None:
@@ -91,7 +91,7 @@ def _unmixing(models: Models, estimate: Estimate) -> Floats:
 
 
 def _choose(mean: Floats, shift: Floats, rng: np.random.Generator) -> np.ndarray:
-    """Draw a level for each row from shifted probabilities, whose averages are kept as they were."""
+    """Draw each row's level from shifted probabilities, whose averages are kept as they were."""
     labels = len(mean)
     if labels == 1:
         mean, shift = np.r_[mean, 1 - mean], np.r_[shift, -shift]

@@ -1,4 +1,4 @@
-"""The result of a fusion. The tables are ready at once, and the rest is worked out when asked for."""
+"""The result of a fusion. Its tables are ready, and the rest is worked out when asked for."""
 
 import numbers
 from collections.abc import Callable, Hashable
@@ -86,15 +86,17 @@ class Fusion(Result):
         """A row for each cell of the "conditional", "joint" or "lift" table, with its interval.
 
         Where independence is assumed, `plausible_lower` and `plausible_upper` widen the interval
-        by a dependence of up to `rho`, and `frechet_lower` and `frechet_upper` bound any dependence.
+        by a dependence of up to `rho`, and `frechet_lower` and `frechet_upper` allow any at all.
         """
         tables, se = self._tables, self.se(table).to_numpy()
         estimate, (least, most) = tables.table(table), tables.limits(table)
         half = special.ndtri(0.5 + self.level / 2) * se
-        columns = {"estimate": estimate, "se": se}
-        columns |= {
-            "lower": (estimate - half).clip(least),
-            "upper": (estimate + half).clip(max=most),
+        centre = (estimate + tables.shift(table, self._estimate.offset)).clip(least, most)
+        columns = {
+            "estimate": estimate,
+            "se": se,
+            "lower": (centre - half).clip(least, estimate),
+            "upper": (centre + half).clip(estimate, most),
         }
         if self.assumes_independence:
             below, above = (tables.shift(table, room) for room in self._models.room)
@@ -184,9 +186,9 @@ class Fusion(Result):
         linked, leeway = (
             tables.shift(table, shift) for shift in plausible_shifts(self._models, self.rho)
         )
-        rankings = []
+        offsets, rankings = tables.shift(table, self._estimate.offset), []
         for at, label in enumerate(self.joint.index):
-            errors = blends @ tables.errors(table, self._errors, at)
+            errors = offsets[at] + blends @ tables.errors(table, self._errors, at)
             if self.assumes_independence:
                 errors += strengths * linked[at] + rng.uniform(-1, 1, errors.shape) * leeway[at]
             if not (ranked := np.isfinite(values[at])).any():

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ def fuse_split(split: Split, **options: Any) -> Fusion:
 def estimates(
     survey: Survey, split: Split, names: Iterable[str] = CONTENDERS, *, rng: Seed = 0
 ) -> pd.DataFrame:
-    """A column of P(b | m) for each contender, beside the `actual` value and the product's `margin`.
+    """A column of P(b | m) for each contender, beside `actual` and the product's `margin`.
 
     Only the contenders that learn dependence see the jointly observed rows.
     """
@@ -62,7 +63,7 @@ def estimates(
 
 
 def score(estimates: pd.DataFrame) -> pd.DataFrame:
-    """Each contender's mean absolute deviation and bias and, net of the margin, correlation and slope."""
+    """Mean absolute deviation and bias and, net of the margins, correlation and slope."""
     net = estimates.sub(estimates["margin"], axis=0).drop(columns="margin").dropna()
     actual = net.pop("actual")
     errors = net.sub(actual, axis=0)
@@ -91,14 +92,14 @@ def compare(
 def learning_curve(
     survey: Survey, counts: list[int], *, splits: int = 10, rng: int = 0
 ) -> pd.DataFrame:
-    """The mean absolute deviation with each count of jointly observed rows, the files held fixed."""
+    """The mean absolute deviation at each count of jointly observed rows, the files fixed."""
     curves = []
     for seed in _seeds(splits, rng):
         whole = survey.split(max(counts) / len(survey.data), rng=seed)
         assert whole.both is not None
         direct = score(estimates(survey, whole, ["Direct"]))
         for count in counts:
-            split = Split(whole.left, whole.right, whole.both.iloc[:count], whole.actual)
+            split = replace(whole, both=whole.both.iloc[:count])
             curves.append(
                 pd.concat([direct, score(estimates(survey, split, NEED_BOTH))]).assign(rows=count)
             )
@@ -112,7 +113,7 @@ def coverage(
     rng, truth, hits = np.random.default_rng(rng), population.table().to_numpy().ravel(), []
     for _ in range(samples):
         people = population.data.iloc[rng.integers(len(population.data), size=rows)]
-        sample = Survey(people, population.common, population.left, population.right)
+        sample = replace(population, data=people)
         cells = fuse_split(sample.split(share, rng=rng), rng=rng, **options).tidy()
         hits.append((cells["lower"] <= truth) & (truth <= cells["upper"]))
     return float(np.mean(hits))

@@ -17,6 +17,7 @@ from unobserved.core.columns import (
     to_numbers,
 )
 from unobserved.core.errors import InputError, listing, suggest, warn
+from unobserved.core.levels import holds_numbers
 from unobserved.core.result import Floats
 from unobserved.fusion.common import Design, Variable, build_design, read_variable
 from unobserved.fusion.targets import Block, read_block
@@ -28,7 +29,7 @@ _WEIGHT_NAMES = {"weight", "weights", "wt", "wgt", "权重"}
 
 @dataclass(frozen=True)
 class Surveys:
-    """The stack. The left targets cover its head and the right ones its tail; they overlap on `both`."""
+    """The stack. Left targets cover its head and right ones its tail, overlapping on `both`."""
 
     variables: list[Variable]
     design: Design
@@ -99,9 +100,8 @@ def read_surveys(
     if twice := [name for name in common if fold(name) in taken]:
         raise InputError(f"{listing(twice)} cannot be both common and a target or the weights.")
     taken |= {fold(name) for name in common}
-    unused |= dict.fromkeys(
-        map(str, unclaimed("left", in_both=True)), "in both files, but not common"
-    )
+    spare = [str(name) for name in files["left"] if fold(name) in shared - taken]
+    unused.update({name: unused.get(name, "in both files, but not common") for name in spare})
     for side in ("left", "right"):
         if side not in named:
             named[side] = unclaimed(side, in_both=False)
@@ -137,11 +137,16 @@ def _unusable(column: pd.Series) -> str:
     """Why a column that the user did not name is left out, if it is."""
     if column.first_valid_index() is None:
         return "empty"
-    if column.dtype.kind in "iu" and not column.iloc[:50].is_unique and len(column) > 50:
-        return "an identifier" if is_identifier(column) else ""
+    if column.dtype.kind == "O" and holds_numbers(column):  # which refuses a stray word
+        column = column.infer_objects()
     # Whole numbers packed so closely that chance would have repeated some are serial numbers.
-    serial = column.dtype.kind in "iu" and np.ptp(column.dropna()) < len(column) ** 2 / 20
-    return "an identifier" if is_identifier(column) or (serial and column.is_unique) else ""
+    serial = (
+        column.dtype.kind in "iu"
+        and len(set(column.iloc[:50])) == min(len(column), 50) >= 20
+        and np.ptp(column.dropna().astype(float)) < len(column) ** 2 / 20
+        and column.is_unique
+    )
+    return "an identifier" if serial or is_identifier(column) else ""
 
 
 def _declared(kinds: dict[str, Names], used: list[Hashable]) -> dict[str, str]:
@@ -166,7 +171,7 @@ def _common_parts(
         warn(f"Columns {listing(spellings)} were taken as the same common variable.")
     head = parts[0].iloc[:2000]
     # A count from 1 to n may be a real variable, so numbers are judged by their name alone.
-    if is_identifier(head.astype(float) if head.dtype.kind in "iu" else head):
+    if is_identifier(head.astype(float) if holds_numbers(head) else head):
         raise InputError(f"{name!r} identifies respondents, so it cannot be common. Leave it out.")
     return parts
 

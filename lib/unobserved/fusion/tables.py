@@ -59,10 +59,10 @@ class Tables:
         """The range of a cell that is made of probabilities. An amount has none."""
         left, right = self.models.left.block, self.models.right.block
         amounts = left.continuous[:, None] | right.continuous
-        most = {"conditional": 1.0, "joint": 1.0, "lift": 1 / self.divisors[0][:, None]}[name]
+        most = 1 / self.divisors[0][:, None] if name == "lift" else 1.0
         return np.where(amounts, -np.inf, 0), np.where(amounts, np.inf, most)
 
-    def shift(self, name: str, covariance: Floats) -> Floats:
+    def shift(self, name: str, covariance: Floats | float) -> Floats:
         """What a change in the standardised covariances does to a table."""
         return (
             np.outer(*(np.diag(units)[1:] for units in self._units))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unobserved.core.errors import InputError, check_limit, listing
+from unobserved.core.errors import InputError, check_limit, listing, warn
 from unobserved.core.result import Floats, Ints, Mask
 from unobserved.fusion.answers import NO, YES, Levels, read_answers
 
@@ -30,7 +30,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Block:
-    """The targets of one side. `y` is (labels, rows) with NaN for gaps, over `rows` of the stack."""
+    """One side's targets. `y` is (labels, rows) with NaN for gaps, over `rows` of the stack."""
 
     targets: list[Target]
     y: NDArray[np.float32]
@@ -88,7 +88,8 @@ def read_target(parts: Sequence[pd.Series], kind: str | None) -> tuple[Target, N
         limits = [np.nanmin(answers), np.nanmax(answers)]
         target = Target(name, "continuous", [name], limits, centre, scale)
         return target, ((answers - centre) / scale)[None]
-    values = [first for first, *_ in answers.spellings]
+    values = answers.values
+    _check_coding(name, answers, [len(part) for part in parts])
     if set(answers.keys) <= YES | NO:
         said = {key in YES: value for key, value in zip(answers.keys, values)}
         target = Target(name, "binary", [name], [said.get(False), said.get(True)])
@@ -97,6 +98,24 @@ def read_target(parts: Sequence[pd.Series], kind: str | None) -> tuple[Target, N
         target = Target(name, "levels", [f"{name}={level}" for level in answers.names], values)
         rows = np.eye(len(values), dtype=bool)
     return target, np.c_[rows, np.full(len(rows), np.nan)].astype(np.float32)[:, answers.codes]
+
+
+def _check_coding(name: Hashable, answers: Levels, sizes: list[int]) -> None:
+    """Catch ticks whose blanks mean no, and a target that `both` codes in another way."""
+    if len(answers.values) == 1 and answers.codes.min() < 0:
+        warn(
+            f"Target {name!r} is always {answers.names[0]!r} or blank, and a blank counts as not "
+            "asked. If it means no, fill it in."
+        )
+    if len(sizes) == 1:
+        return
+    names = np.array(answers.names)
+    one, other = (set(np.unique(codes)) - {-1} for codes in np.split(answers.codes, sizes[:1]))
+    if one - other and other - one and len(one & other) < 2 and not set(answers.keys) <= YES | NO:
+        raise InputError(
+            f"Target {name!r} is coded {listing(names[sorted(one)])} in one file and "
+            f"{listing(names[sorted(other)])} in another. Code it alike in both."
+        )
 
 
 def read_block(columns: Sequence[tuple[list[pd.Series], str | None]], rows: slice) -> Block:

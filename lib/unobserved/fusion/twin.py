@@ -5,7 +5,8 @@ copula. So the paper's logits are exactly right, and `dependence` alone breaks i
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ _TRAITS = 3  # unobserved tastes behind each block of targets
 
 @dataclass(frozen=True)
 class Survey:
-    """A survey in which everyone answered everything, so that a fusion of its parts can be scored."""
+    """A survey in which everyone answered everything, so that fusing its parts can be scored."""
 
     data: pd.DataFrame
     common: list[Hashable]
@@ -31,7 +32,7 @@ class Survey:
     right: list[Hashable]
 
     def split(self, share: float = 0.0, *, rng: Seed = 0) -> "Split":
-        """Shuffle; the first `share` of rows keep both blocks, and the rest alternate between files."""
+        """Shuffle. The first `share` of rows keep both blocks; the rest alternate between files."""
         if not 0 <= share <= 0.9:
             raise InputError(
                 f"The share of jointly observed rows must be from 0 to 0.9, not {share}."
@@ -43,11 +44,11 @@ class Survey:
             rest.iloc[::2].drop(columns=self.right),
             rest.iloc[1::2].drop(columns=self.left),
             rows.iloc[:count] if count else None,
-            self.table(rest),
+            replace(self, data=rest),
         )
 
     def table(self, rows: pd.DataFrame | None = None) -> pd.DataFrame:
-        """P(left target | right target) as counted on some rows, or on all."""
+        """P(left target | right target) of 0/1 targets, counted on some rows or on all."""
         rows = self.data if rows is None else rows
         b, m = rows[self.left].astype(float), rows[self.right].astype(float)
         return b.T @ m / m.sum()
@@ -60,21 +61,32 @@ class Split:
     left: pd.DataFrame
     right: pd.DataFrame
     both: pd.DataFrame | None
-    actual: pd.DataFrame
+    hidden: Survey  # the rows of the two files, with all their answers
+
+    @cached_property
+    def actual(self) -> pd.DataFrame:
+        return self.hidden.table()
 
 
-def hobbies() -> Survey:
+def hobbies(table: pd.DataFrame | None = None) -> Survey:
     """The real hobbies survey: eleven pastimes against seven media, with heavy viewing as TV."""
-    data = example("hobbies").drop(columns="nb.activitees")
+    data = (example("hobbies") if table is None else table).drop(columns="nb.activitees")
     data["TV"] = (data["TV"] >= 3).astype(int)
     common: list[Hashable] = ["Sex", "Age", "Marital status", "Profession"]
     media: list[Hashable] = [*data.columns[:6], "TV"]
     return Survey(data, common, [name for name in data if name not in common + media], media)
 
 
-def bmrb_twin(*, dependence: float = 0.2, rows: int = BMRB_ROWS, rng: Seed = 0) -> Survey:
+def bmrb_twin(
+    table: pd.DataFrame | None = None,
+    *,
+    dependence: float = 0.2,
+    rows: int = BMRB_ROWS,
+    rng: Seed = 0,
+) -> Survey:
     """A synthetic survey with the paper's demographics, products, programmes and shares."""
-    shares = example("bmrb_table1").set_index(["block", "name"])["percent"] / 100
+    table = example("bmrb_table1") if table is None else table
+    shares = table.set_index(["block", "name"])["percent"] / 100
     return simulate(
         shares["purchase"], shares["programme"], dependence=dependence, rows=rows, rng=rng
     )

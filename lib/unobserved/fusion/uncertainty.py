@@ -91,7 +91,7 @@ def _grouped(left: Floats, right: Floats, groups: int) -> NDArray[np.float32]:
 
 
 def plausible_shifts(models: Models, rho: float) -> tuple[Floats, Floats]:
-    """What the joint shares gain if the first factors correlate at ρ, and each pair's own leeway."""
+    """What joint shares gain if the first factors correlate at ρ, and each pair's own leeway."""
     left, right = models.left.standardised, models.right.standardised
     linked = np.outer(left.back @ left.loadings, right.back @ right.loadings)
     return rho * linked, REMAINDER * rho * np.outer(models.left.spread, models.right.spread)
@@ -114,5 +114,5 @@ def independence_test(
     beyond = np.sum(np.vecdot(signs @ gram, signs) >= gram.sum() * (1 - 1e-9))
     excess = max(gram.sum() - np.trace(gram), 0) / max(sums.shape[1], 1)
     return IndependenceTest(
-        np.count_nonzero(w), float(np.sqrt(excess)), float((1 + beyond) / (1 + flips))
+        int(np.count_nonzero(w)), float(np.sqrt(excess)), float((1 + beyond) / (1 + flips))
     )
