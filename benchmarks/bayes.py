@@ -21,7 +21,6 @@ RATE = "ESS / CPU s"
 PAPER, SMALL = (14_667, 7, 26), (100, 10, 4)
 NUTS = {
     "rows": "NUTS, row by row",
-    "products": "NUTS, on cross-products of rows",
     "tuned": "NUTS, sufficient statistics, B integrated out",
 }
 
@@ -123,7 +122,7 @@ def scaling() -> Iterator[Row]:
     yield Row("500,000 draws of the published sampler", "MB", megabytes(setup + long_run))
     first = (
         "import unobserved as uo, time;"
-        "uo.fit_bayes(uo.example('hsb600'), 'read + write + math + sci + ss ~ gender + race + ses');"
+        "uo.fit_bayes(uo.example('hsb600'), 'read + write + math + sci + ss ~ race + ses');"
         "print(time.process_time())"
     )
     time = float(subprocess.check_output([sys.executable, "-c", first], cwd=HERE.parent))

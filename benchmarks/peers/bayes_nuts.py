@@ -1,11 +1,10 @@
-"""NumPyro's NUTS on the paper's model, in one of three forms. Compilation is not timed.
+"""NumPyro's NUTS on the paper's model, in one of two forms. Compilation is not timed.
 
 rows: a normal density for each row, as people write the model.
-products: the same, from the residuals' cross-products and with an analytic gradient.
-tuned: on sufficient statistics, with B integrated out and drawn afterwards, that gradient, and the
-better of a diagonal and a dense mass matrix.
+tuned: on sufficient statistics, with B integrated out and drawn afterwards, an analytic gradient,
+and the better of a diagonal and a dense mass matrix.
 
-All three integrate out both μ, and start at the classical estimates.
+Both integrate out the two μ, and start at the classical estimates.
 """
 
 import json
@@ -60,7 +59,7 @@ def backward(saved, bar):
     w, u, inner = saved
     h = jnp.abs(w[:, None] - w) / 2 + 1e-20
     decay = jnp.sinh(h) / h * jnp.exp(-(w[:, None] + w) / 2)
-    return -bar * u @ (decay * inner) @ u.T, bar * (u * jnp.exp(-w)) @ u.T
+    return -bar * u @ (decay * inner) @ u.T, None
 
 
 misfit.defvjp(forward, backward)
@@ -71,9 +70,6 @@ def potential(state):
     if form == "rows":
         w, u = jnp.linalg.eigh(alpha[place])
         energy = -MultivariateNormal(x @ state["coef"], (u * jnp.exp(w)) @ u.T).log_prob(y).sum()
-    elif form == "products":
-        residuals = y - x @ state["coef"]
-        energy = n / 2 * alpha[:p].sum() + misfit(alpha[place], residuals.T @ residuals) / 2
     else:
         energy = (n - k) / 2 * alpha[:p].sum() + misfit(alpha[place], rss) / 2
     for block, s in zip((alpha[:p], alpha[p:]), log_variances):
@@ -92,7 +88,7 @@ def rate(dense):
     w, u = np.linalg.eigh(rss / (n - k))
     alpha = ((u * np.log(w)) @ u.T)[rows, columns]
     start = {"alpha": alpha, "log_variances": np.log([alpha[:p].var(), alpha[p:].var()])}
-    start |= {"coef": fitted} if form != "tuned" else {}
+    start |= {"coef": fitted} if form == "rows" else {}
     warmup, draws = options["warmup"], options["draws"]
     begin, step = hmc(potential, algo="NUTS")
     states = [
@@ -110,7 +106,7 @@ def rate(dense):
     w, u = np.linalg.eigh(np.array([each["alpha"] for each in kept])[..., place])
     factor = (u * np.exp(w / 2)[..., None, :]).swapaxes(-1, -2)
     cov = factor.swapaxes(-1, -2) @ factor
-    if form != "tuned":
+    if form == "rows":
         coef = np.array([each["coef"] for each in kept])
     else:
         coef = fitted + root @ np.random.default_rng(0).normal(size=(*w.shape[:2], k, p)) @ factor
@@ -119,5 +115,5 @@ def rate(dense):
     return least_bulk_ess(both) / seconds
 
 
-rates = [rate(dense) for dense in ([False] if form != "tuned" else [False, True])]
+rates = [rate(dense) for dense in ([False] if form == "rows" else [False, True])]
 Path("result.json").write_text(json.dumps({"rate": max(rates)}))

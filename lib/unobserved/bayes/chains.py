@@ -64,7 +64,7 @@ class Gibbs:
         self.n = len(data.y) - k * self.collapsed
         self.coef_prior = None if coef_prior is None else self._whiten(coef_prior)
         self.fitted, self.squares = self._first_fit()
-        self.coef = self.fitted
+        self.coef, self.scatter = self.fitted, self.squares / self.n
         self.walkers = self._choose(prior, sampler)
 
     def _first_fit(self) -> tuple[Floats, Floats]:
@@ -84,7 +84,7 @@ class Gibbs:
         return np.broadcast_to(matrices[:, None], self.shape + matrices.shape[1:])
 
     def _choose(self, prior: Prior, sampler: str) -> Walkers:
-        start, p = self.squares / self.n, len(self.unit)
+        start, p = self.scatter, len(self.unit)
         if isinstance(prior, InverseWishart):
             if sampler != "auto":
                 raise InputError("An inverse-Wishart prior is drawn exactly. Leave sampler='auto'.")
@@ -135,8 +135,9 @@ class Gibbs:
 
     def sweep(self) -> Mask:
         """One iteration of every walker. Returns which moved Σ."""
-        offset = None if self.collapsed else self.coef - self.fitted
-        self.scatter = (self.squares + (0 if offset is None else offset.mT @ offset)) / self.n
+        if not self.collapsed:
+            offset = self.coef - self.fitted
+            self.scatter = (self.squares + offset.mT @ offset) / self.n
         accept = self.walkers.step(self.scatter)
         root = self.walkers.root
         self.cov = root @ root.mT
@@ -144,6 +145,7 @@ class Gibbs:
         self.iteration += 1
         if self.gaps and self.iteration % self.refill == 0:
             self.fitted, self.squares = self._fill(self.coef, self.cov)
+            self.scatter = self.squares / self.n
         return accept
 
     def burn(self, iterations: int) -> None:

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from unobserved.bayes.chains import SAMPLERS, Draws, Gibbs
 from unobserved.bayes.data import Data, prepare, read_regression
@@ -28,6 +30,8 @@ MAX_CHAINS = 64
 MAX_ITERATIONS = 100_000_000
 MAX_STORED = 250_000_000  # numbers: 2 GB
 MAX_AUTO_THIN = 16
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def fit_bayes(
@@ -87,11 +91,12 @@ def fit_bayes(
     remedy = "Keep fewer draws, with more thinning if need be."
     check_limit("numbers to store", chains * draws * p * (k + p), MAX_STORED, remedy)
     chosen, generator = choose_prior(prior, p), np.random.default_rng(rng)
-    data = prepare(table, model, y, min(imputations, draws // 2), generator)
 
-    shape = (_strands(data, coef_prior, draws, chains), chains)
-    # A wild proposal may overflow, and is then refused.
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+    # Threads only get in each other's way on matrices this small. A wild proposal may overflow,
+    # and is then refused.
+    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        data = prepare(table, model, y, min(imputations, draws // 2), generator)
+        shape = (_strands(data, coef_prior, draws, chains), chains)
         gibbs = Gibbs(data, chosen, coef_prior, sampler, shape, generator)
         growing = thin is None and sampler != "paper"
         thin = thin or 1
@@ -164,7 +169,7 @@ def _mixing(sample: Draws, gibbs: Gibbs) -> tuple[float, float]:
 
 
 def _warn_of_mixing(rhat: float, ess: float, acceptance: float, sampler: str) -> None:
-    remedy = "Raise draws or thin."
+    remedy = "Raise draws."
     if sampler in ("paper", "independence") and acceptance < 0.5:
         remedy = f"This sampler accepted {acceptance:.0%} of its proposals: use sampler='auto'."
     warn(

@@ -60,25 +60,19 @@ class Quadratic:
         log_weight = np.log(tau) @ prior.shape - unclipped @ prior.scale
         log_weight -= np.log(np.fmax(unclipped / tau, 1)).sum(axis=-1)
         log_weight += np.log(scale).sum(axis=-1) - np.log(np.linalg.diagonal(factor)).sum(axis=-1)
-        return Gaussian(
-            scale,
-            np.linalg.inv(root) @ scaled,
-            np.linalg.inv(factor) - eye,
-            factor - eye,
-            log_weight,
-        )
+        inverse = np.linalg.inv(root)
+        shrink, grow = (inverse.mT @ (m - eye) @ inverse for m in (np.linalg.inv(factor), factor))
+        return Gaussian(self.directions, scale, shrink, grow, log_weight)
 
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """A square root W of the covariance (Q + G)⁻¹: W = diag(scale) (I + Nᵀ shrinkᵀ N)."""
+    """A square root of the covariance (Q + G)⁻¹: W = D (I + D Uᵀ shrinkᵀ U D), D = diag(scale)."""
 
+    directions: Floats  #: U, the prior's directions in the coordinates x
     scale: Floats
-    basis: Floats
-    """N: orthonormal rows that span the prior's directions."""
     shrink: Floats
-    grow: Floats
-    """What takes the place of `shrink` in the inverse of W."""
+    grow: Floats  #: what takes the place of `shrink` in the inverse of W
     log_weight: Floats
 
     def colour(self, z: Floats) -> Floats:
@@ -98,4 +92,8 @@ class Gaussian:
         return self.log_weight + np.vecdot(mean, mean) / 2
 
     def _bend(self, v: Floats, inner: Floats) -> Floats:
-        return v + np.vecmat(np.matvec(inner, np.matvec(self.basis, v)), self.basis)
+        u = self.directions
+        # Walkers that share their directions are the rows of one product.
+        rows = (self.scale * v).reshape(*u.shape[:-2], -1, u.shape[-1])
+        along = np.matvec(inner, (rows @ u.mT).reshape(*v.shape[:-1], -1))
+        return v + self.scale * (along.reshape(*rows.shape[:-1], -1) @ u).reshape(v.shape)

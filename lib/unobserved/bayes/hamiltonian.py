@@ -7,7 +7,8 @@ In the coordinates z that whiten the Gaussian approximation g, the posterior is
 where m is the marginal of the prior variances under g, and r is what g misses of the likelihood.
 The first factor's dynamics are a rotation, done exactly; r gives the kicks between rotations
 (Shahbaba, Lan, Johnson and Neal 2014). On the way σ² jumps at fixed z, reversibly for m, which
-carries α through the funnel that forms when the entries of log Σ are nearly equal.
+carries α through the funnel that forms when the entries of log Σ are nearly equal. An iteration
+without a jump draws σ² given α instead.
 """
 
 import numpy as np
@@ -28,11 +29,13 @@ class Hamiltonian(LogWalkers):
     """Walkers that share one approximation and one number of steps, both set in the burn-in."""
 
     name = "hamiltonian"
+    given: Floats  #: the S for which `b`, and each walker's r and its `slope`, are known
+    location: Floats  #: with `spread`, of the t distribution that proposes log σ²
 
     def __init__(self, start: Floats, n: float, penalty: Penalty, rng: np.random.Generator) -> None:
         super().__init__(start, n, penalty, rng)
         self.steps, self.iteration = 2, 0
-        self.jump_every = 2  # on the other iterations σ² is drawn given α
+        self.jumps_pay = True  # then σ² jumps on five iterations in six, and otherwise on one
         self.history: list[tuple[Floats, Floats, float, bool]] = []
         # Follow the mean of g to where the prior pulls it, and start with a draw from g there.
         centre = _average(self.matrix)
@@ -51,9 +54,14 @@ class Hamiltonian(LogWalkers):
     def step(self, scatter: Floats) -> Mask:
         """Move every walker once, and say which were accepted."""
         quadratic, rng = self.quadratic, self.rng
-        b = quadratic.linear(scatter)
+        if self.given is not scatter:  # otherwise the last step left all this known
+            self.given, self.b = scatter, quadratic.linear(scatter)
+            self.x = quadratic.coordinates(self.matrix)
+            self.slope = self._slope(self.x, self.state)
+            self.remainder = self._r(self.x, self.state)
+        b = self.b
         self.iteration += 1
-        self.jumping = bool(self.penalty.blocks) and self.iteration % self.jump_every == 0
+        self.jumping = bool(self.penalty.blocks) and (self.iteration % 6 == 1) != self.jumps_pay
         if self.penalty.blocks and not self.jumping:
             self.log_variances = self.penalty.draw_log_variances(pack(self.matrix), rng)
             self.g = quadratic.posterior(self.log_variances)
@@ -62,17 +70,8 @@ class Hamiltonian(LogWalkers):
         if self.jumping:
             log_variances, after, mean_after = self._jump(b, mean)
 
-        def kick(x: Floats, a: LogCov, g: Gaussian) -> Floats:
-            slope = quadratic.coordinates(a.gradient(scatter, self.n)) - b + quadratic.curvature * x
-            return np.fmin(np.fmax(g.pull_back(slope), -_MAX_KICK), _MAX_KICK)
-
-        def energy(x: Floats, a: LogCov, z: Floats, v: Floats) -> Floats:
-            remainder = quadratic.remainder(x, b, a.loglik(scatter, self.n))
-            return (np.vecdot(z, z) + np.vecdot(v, v)) / 2 - remainder
-
-        x, a = quadratic.coordinates(self.matrix), self.state
-        z, v = g.whiten(x) - mean, rng.standard_normal(x.shape)
-        before, force = energy(x, a, z, v), kick(x, a, g)
+        z, v = g.whiten(self.x) - mean, rng.standard_normal(self.x.shape)
+        before, force = self.remainder - _energy(z, v), _kick(g, self.slope)
         angle = rng.uniform(0.48, 0.62) * np.pi / self.steps
         # With tan(angle/2) for half the step, a remainder that is linear costs no energy.
         half, cos, sin = np.tan(angle / 2), np.cos(angle), np.sin(angle)
@@ -85,14 +84,26 @@ class Hamiltonian(LogWalkers):
             x = g.colour(mean + z)
             matrix = quadratic.matrix(x)
             a = LogCov.from_matrix(matrix)
-            force = kick(x, a, g)
+            slope = self._slope(x, a)
+            force = _kick(g, slope)
             v = v + half * force
 
-        accept = self.move(before - energy(x, a, z, v), matrix, a)
+        remainder = self._r(x, a)
+        accept = self.move(remainder - _energy(z, v) - before, matrix, a)
+        self.x, self.slope = choose(accept, x, self.x), choose(accept, slope, self.slope)
+        self.remainder = choose(accept, remainder, self.remainder)
         if g is not self.g:
             self.g = choose_fields(accept, g, self.g)
             self.log_variances = choose(accept, log_variances, self.log_variances)
         return accept
+
+    def _r(self, x: Floats, a: LogCov) -> Floats:
+        return self.quadratic.remainder(x, self.b, a.loglik(self.given, self.n))
+
+    def _slope(self, x: Floats, a: LogCov) -> Floats:
+        """The gradient of r in x."""
+        exact = self.quadratic.coordinates(a.gradient(self.given, self.n))
+        return exact - self.b + self.quadratic.curvature * x
 
     def _jump(self, b: Floats, mean: Floats) -> tuple[Floats, Gaussian, Floats]:
         """An independence Metropolis step for m: new log σ², with their g and its whitened mean."""
@@ -120,18 +131,19 @@ class Hamiltonian(LogWalkers):
         self.history = []
         self._recentre(_average(centres), _average(scatters))
         self.g = self.quadratic.posterior(self.log_variances)
-        if not jumped.all():
-            # Rejections fall with the square of the step, and we aim at one in five.
-            plain = accepted[~jumped].mean()
-            wanted = self.steps * np.sqrt((1 - plain) / 0.2)
-            least = 1 if wanted < 0.7 else 2  # one long step is worse than that rule says
-            self.steps = int(np.clip(np.ceil(wanted), least, _MAX_STEPS))
-            if jumped.any():  # with very few rows m is off the mark, and jumps spoil their paths
-                self.jump_every = 2 if accepted[jumped].mean() > 0.7 * plain else 6
+        if jumped.any() and not jumped.all():
+            # With very few rows m is off the mark, and jumps spoil their paths.
+            self.jumps_pay = bool(accepted[jumped].mean() > 0.7 * accepted[~jumped].mean())
+            accepted = accepted if self.jumps_pay else accepted[~jumped]
+        # Rejections fall with the square of the step, and we aim at one in five.
+        wanted = self.steps * np.sqrt((1 - accepted.mean()) / 0.2)
+        least = 1 if wanted < 0.7 else 2  # one long step is worse than that rule says
+        self.steps = int(np.clip(np.ceil(wanted), least, _MAX_STEPS))
 
     def _recentre(self, centre: Floats, scatter: Floats) -> Floats:
         """Move the quadratic, fit the jumps to the mean and sd of its m, and return its b."""
         self.quadratic = quadratic = Quadratic(LogCov.from_matrix(centre), self.n, self.penalty)
+        self.given = np.empty(0)
         b = quadratic.linear(scatter)
         pieces = np.array_split(_GRID, min(len(_GRID), 1 + quadratic.directions.size // 30_000))
         self.spread = self.penalty.shape**-0.5  # the sd given α, which is the least possible
@@ -144,6 +156,14 @@ class Hamiltonian(LogWalkers):
             self.location[block] += shift
             self.spread[block] = max(self.spread[block], 0.9 * sd)
         return b
+
+
+def _kick(g: Gaussian, slope: Floats) -> Floats:
+    return np.fmin(np.fmax(g.pull_back(slope), -_MAX_KICK), _MAX_KICK)  # which also drops NaN
+
+
+def _energy(z: Floats, v: Floats) -> Floats:
+    return (np.vecdot(z, z) + np.vecdot(v, v)) / 2
 
 
 def _average(matrices: Floats) -> Floats:

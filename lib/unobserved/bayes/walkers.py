@@ -76,6 +76,8 @@ class LogWalkers(Walkers):
 
 def choose(take: Mask, new: Floats, old: Floats) -> Floats:
     """`new` for the walkers where `take` holds, and `old` for the others."""
+    if new is old:  # shared by all the walkers
+        return new
     return np.where(take.reshape(take.shape + (1,) * (new.ndim - take.ndim)), new, old)
 
 
