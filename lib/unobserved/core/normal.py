@@ -5,112 +5,20 @@ With precision K = Σ⁻¹, a residual r whose cells m are missing and o observe
     r_m | r_o ~ N(−K_mm⁻¹ K_mo r_o, K_mm⁻¹),      log|Σ_oo| = log|Σ| + log|K_mm|,
 
 and with that mean filled in, rᵀKr is the Mahalanobis distance of r_o. So only the missing block
-is ever factored, once for each pattern of gaps. `condition` is the way in; `sweep` is the
-compiled loop beneath it, for iterations that cannot afford a copy.
+is ever factored, once for each pattern of gaps. `condition` is the way in; `fill` works in
+place, for iterations that cannot afford a copy, and `kernel.sweep` is the loop beneath both.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 
+from unobserved.core.kernel import sweep
 from unobserved.core.patterns import Patterns, find_patterns
 from unobserved.core.result import Floats, Ints, Mask
 
 LOG_2PI = float(np.log(2 * np.pi))
-
-
-@numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
-def sweep(
-    residuals: Floats,
-    precision: Floats,
-    missing: Mask,
-    order: Ints,
-    starts: Ints,
-    noise: Floats,
-    weights: Floats,
-    spread: Floats,
-    logdets: Floats,
-) -> None:
-    """Overwrite the missing cells of `residuals` with their conditional means, or with draws.
-
-    `missing`, `order` and `starts` are those of `Patterns`, and every array is C-contiguous. The
-    rest are optional: pass an array of length 0 to skip that work.
-
-    noise : (missing cells,)
-        Standard normal numbers, which turn the means into draws.
-    weights : (patterns,), and spread : (1 or patterns, columns, columns)
-        Each pattern's conditional covariance, times its weight, is added to `spread`.
-    logdets : (patterns,)
-        Receives log|K_mm|.
-    """
-    p = len(precision)
-    gaps = np.empty(p, np.uint64)  # unsigned, so that indexing need not test for a sign
-    root = np.empty((p, p))  # L, with L Lᵀ = K_mm and its diagonal inverted; above it, L⁻ᵀ
-    work = np.empty(p)
-    used = 0
-    for g in range(len(missing)):
-        m = 0
-        for j in range(p):
-            gaps[m] = j
-            m += missing[g, j]
-
-        logdet, product = 0.0, 1.0
-        for a in range(m):
-            for b in range(a + 1):
-                total = precision[gaps[a], gaps[b]]
-                for c in range(b):
-                    total -= root[a, c] * root[b, c]
-                if b < a:
-                    root[a, b] = total * root[b, b]
-                else:
-                    root[a, a] = 1 / np.sqrt(total)
-                    product *= total
-            if not 1e-100 < product < 1e100:
-                logdet, product = logdet + np.log(product), 1.0
-        if len(logdets):
-            logdets[g] = logdet + np.log(product)
-        if m == 0:
-            continue
-
-        for position in range(starts[g], starts[g + 1]):
-            i = np.uint64(order[position])
-            for a in range(m):
-                residuals[i, gaps[a]] = 0.0
-            for a in range(m):
-                total = 0.0
-                for j in range(p):
-                    total -= precision[gaps[a], j] * residuals[i, j]
-                for b in range(a):
-                    total -= root[a, b] * work[b]
-                work[a] = total * root[a, a]
-            if len(noise):
-                for a in range(m):
-                    work[a] += noise[used + a]
-                used += m
-            for a in range(m - 1, -1, -1):
-                total = work[a] * root[a, a]
-                residuals[i, gaps[a]] = total
-                for b in range(a):
-                    work[b] -= root[a, b] * total
-
-        if len(weights):
-            for a in range(m):
-                for b in range(a + 1, m):
-                    total = 0.0
-                    for c in range(a, b):
-                        total -= root[b, c] * root[a, c]
-                    root[a, b] = total * root[b, b]
-            slot = g if len(spread) > 1 else 0
-            for a in range(m):
-                for b in range(a + 1):
-                    total = 0.0
-                    for c in range(a, m):
-                        total += root[a, c] * root[b, c]
-                    spread[slot, gaps[a], gaps[b]] += weights[g] * total
-                    if b < a:
-                        spread[slot, gaps[b], gaps[a]] += weights[g] * total
 
 
 def fill(

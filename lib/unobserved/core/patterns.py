@@ -53,7 +53,7 @@ def find_patterns(missing: Mask) -> Patterns:
     example = np.empty(labels.max(initial=-1) + 1, dtype=np.intp)
     example[labels] = np.arange(rows)
     distinct = missing[example]
-    # Loops over blocks of one size run much faster than over sizes that come at random.
+    # The kernel works on neighbouring patterns together if they have equally many gaps.
     order = np.argsort(distinct.sum(axis=1, dtype=np.uint16), kind="stable")
     places = np.empty_like(order)
     places[order] = np.arange(len(order))

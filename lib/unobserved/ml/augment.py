@@ -11,7 +11,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from unobserved.core.errors import ConvergenceWarning, InputError, warn
-from unobserved.core.normal import invert, sweep
+from unobserved.core.kernel import sweep
+from unobserved.core.normal import invert
 from unobserved.core.patterns import Patterns
 from unobserved.core.result import Floats
 from unobserved.ml.ecm import Estimate, Form, Iteration, regress
