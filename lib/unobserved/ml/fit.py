@@ -18,6 +18,7 @@ from unobserved.core.errors import (
     warn,
 )
 from unobserved.core.result import Floats, Mask, Seed
+from unobserved.core.threads import single_threaded
 from unobserved.ml.estimation import Settings, estimate
 from unobserved.ml.pooled import PooledFit
 from unobserved.ml.regressors import from_array, from_model
@@ -26,6 +27,7 @@ from unobserved.ml.result import MLFit
 MAX_RESPONSES = 1_000
 
 
+@single_threaded
 def fit_ml(
     table: pd.DataFrame,
     formula: Formula = None,
@@ -160,5 +162,5 @@ def _impute_covariates(
         warnings.simplefilter("always")
         fits = [estimate(each, y, from_model(model, each), everyone, settings) for each in tables]
     for warning in {each.category: each for each in caught}.values():  # one of each kind
-        warnings.warn(warning.message, stacklevel=3)
+        warnings.warn(warning.message, stacklevel=4)
     return PooledFit(tuple(fits), int(design.lacks(table).sum()))

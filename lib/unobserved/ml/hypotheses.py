@@ -9,6 +9,7 @@ import pandas as pd
 from unobserved.core.columns import to_numbers
 from unobserved.core.errors import InputError
 from unobserved.core.result import Result
+from unobserved.core.threads import single_threaded
 from unobserved.ml.ecm import expect
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.result import MLFit
@@ -37,6 +38,7 @@ class ChiSquared(Result):
         return f"{self.name}: χ² = {self.statistic:,.2f} on {self.df:,} df, p = {self.p_value:.3g}."
 
 
+@single_threaded
 def lr_test(first: MLFit, second: MLFit) -> ChiSquared:
     """Test the smaller of two nested models, in either order, fitted to the same cells."""
     if not all(isinstance(f, MLFit) and f.converged and not f.ridge for f in (first, second)):
@@ -79,6 +81,7 @@ def _can_match(large: MLFit, small: MLFit) -> bool:
     return True
 
 
+@single_threaded
 def mcar_test(table: pd.DataFrame, columns: Sequence[Hashable] | None = None) -> ChiSquared:
     """Little's (1988) test of whether the means differ between the patterns of gaps.
 

@@ -12,6 +12,7 @@ from unobserved.core.errors import InputError, check_count, check_limit, check_s
 from unobserved.core.normal import Conditional, condition, gap_covariances, invert
 from unobserved.core.pooling import Imputations, with_values
 from unobserved.core.result import Floats, Mask, Result, Seed
+from unobserved.core.threads import single_threaded
 from unobserved.ml.augment import posterior_draws
 from unobserved.ml.completion import draw_tables
 from unobserved.ml.ecm import expect, loglik_constant
@@ -131,6 +132,7 @@ class MLFit(Result):
         lost = 1 - (self.se("complete") / self.se(information)) ** 2
         return lost.clip(lower=0).rename("missing_information")
 
+    @single_threaded
     def worst_missing_information(self) -> float:
         """That fraction for the worst combination of all parameters. It sets the pace of EM."""
         from scipy.linalg import eigvalsh
@@ -196,6 +198,7 @@ class MLFit(Result):
         precision = invert(self._solution.cov(self._solution.at))[0]
         return self._square(gap_covariances(precision, missing)[0]).loc[missing[0], missing[0]]
 
+    @single_threaded
     def impute(self, imputations: int = 20, *, proper: bool = True, rng: Seed = 0) -> Imputations:
         """Completed copies of the table, with every other column and row in place.
 
@@ -260,6 +263,7 @@ class MLFit(Result):
         table = as_table(table)
         return table, self._regressors.design.matrix(table)
 
+    @single_threaded
     def _condition(
         self, table: pd.DataFrame | None
     ) -> tuple[pd.DataFrame, list[Hashable], Conditional]:

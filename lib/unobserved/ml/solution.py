@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from unobserved.core.errors import ConvergenceWarning, check_choice, warn
 from unobserved.core.result import Floats, Mask
+from unobserved.core.threads import single_threaded
 from unobserved.ml.ecm import Estimate, Form
 from unobserved.ml.identify import complete_covariance
 from unobserved.ml.information import KINDS, information
@@ -61,6 +62,7 @@ class Solution:
         """The covariance in the user's units, with no entry left unknown."""
         return complete_covariance(at.cov, self.unknown) * self.units
 
+    @single_threaded
     def variance(self, kind: str, *, whole: bool) -> Floats:
         """The inverse information: of the coefficients and, if `whole`, the free entries of C."""
         check_choice("information", kind, KINDS)
