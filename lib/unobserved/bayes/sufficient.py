@@ -46,7 +46,7 @@ class Reduced:
         self, coef: Floats, precision: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """Draw the gaps given each of a stack of Γ and Σ⁻¹, and return each table's Γ̂ and RSS."""
-        from unobserved.core.normal import sweep
+        from unobserved.core.kernel import sweep
 
         zero, chi, df = self._bartlett
         noise = rng.standard_normal((len(coef), self.patterns.cells))
