@@ -5,7 +5,8 @@ by expectation propagation (Minka 2001).
 
 **A total.** On the surface Σ exp(yⱼ) = remainder, the density of the split (the log-ratios among
 the unknown parts) is its normal density times that of the level which the remainder then implies.
-Moments are averaged over a fixed, evenly spread set of splits, weighted by the second factor.
+Moments are averaged over an evenly spread set of splits, weighted by the second factor. Where that
+is sharp, the set is moved toward it and narrowed.
 
 Both also give the probability of what was recorded, which weighs a mixture's components.
 """
@@ -21,7 +22,7 @@ from unobserved.core.normal import sweep
 from unobserved.core.result import Floats, Ints, Mask
 
 _compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
-_SWEEPS = 2
+_SWEEPS, _ATTEMPTS = 2, 4
 
 
 @functools.lru_cache(maxsize=16)
@@ -100,7 +101,9 @@ def constrain(
                 mass[i] += _truncate(mean, cov, m, limit, moments, work)
             if summed:
                 _factor(cov, m, summed, summed - 1, root)
-                mass[i] += _share(mean, cov, m, summed, root, remainder[i], blur[i], points, cloud)
+                mass[i] += _share(
+                    mean, cov, m, summed, root, remainder[i], blur[i], points, cloud, work
+                )
             if censored and adrift:
                 mass[i] += _truncate(mean, cov, m, limit, moments, work)
             if moments:
@@ -185,30 +188,50 @@ def _share(
     blur: float,
     points: Floats,
     cloud: Floats,
+    work: Floats,
 ) -> float:
     """Match the moments given that the first `summed` cells add up to exp(`remainder`)."""
     last = summed - 1
     count = len(points) if last else 1
     doubt = root[last, last] ** 2 + blur + 1e-14  # of the remainder, given the split
-    least = np.inf
-    for s in range(count):
-        amount = 0.0
-        for a in range(m):
-            y = mean[a]
+    middle, width, split = work[0], work[1], work[2]
+    for b in range(last):
+        middle[b], width[b] = 0.0, 1.0
+    for attempt in range(_ATTEMPTS):
+        least = np.inf
+        for s in range(count):
+            cost, amount = 0.0, 0.0
             for b in range(last):
-                y += root[b, a] * points[s, b]
-            cloud[s, a] = y
-            if a < summed:
-                amount += math.exp(y - mean[last])
-        miss = remainder - mean[last] - math.log(amount)
-        for a in range(m):
-            cloud[s, a] += root[last, a] * (root[last, last] * miss / doubt)
-        cloud[s, m] = miss * miss / (2 * doubt)
-        least = min(least, cloud[s, m])
-    weight = 0.0
-    for s in range(count):
-        cloud[s, m] = math.exp(least - cloud[s, m])
-        weight += cloud[s, m]
+                split[b] = middle[b] + width[b] * points[s, b]
+                cost += split[b] ** 2 - points[s, b] ** 2
+            for a in range(m):
+                y = mean[a]
+                for b in range(last):
+                    y += root[b, a] * split[b]
+                cloud[s, a] = y
+                if a < summed:
+                    amount += math.exp(y - mean[last])
+            miss = remainder - mean[last] - math.log(amount)
+            for a in range(m):
+                cloud[s, a] += root[last, a] * (root[last, last] * miss / doubt)
+            cloud[s, m] = (cost + miss * miss / doubt) / 2
+            least = min(least, cloud[s, m])
+        weight = squares = 0.0
+        for s in range(count):
+            cloud[s, m] = math.exp(least - cloud[s, m])
+            weight, squares = weight + cloud[s, m], squares + cloud[s, m] ** 2
+        if weight**2 > squares * count / 4 or attempt == _ATTEMPTS - 1:
+            break
+        for b in range(last):  # few points carry the weight, so close in on them
+            first = second = 0.0
+            for s in range(count):
+                first += cloud[s, m] * points[s, b] / weight
+                second += cloud[s, m] * points[s, b] ** 2 / weight
+            middle[b] += width[b] * first
+            kept = 0.15 ** (1 / last) + 1.5 * (second - first**2)
+            width[b] = min(1.0, width[b] * math.sqrt(kept))
+    for b in range(last):
+        least -= math.log(width[b])
     for a in range(m):
         total = 0.0
         for s in range(count):

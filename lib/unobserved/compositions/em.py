@@ -19,7 +19,7 @@ from unobserved.compositions.totals import SUBSTITUTE
 from unobserved.core.result import Floats
 
 _STRENGTHS = np.geomspace(0.001, 1000, 41)
-_FIT_POINTS, _SINGLE_POINTS, _MIXTURE_POINTS = 48, 512, 32
+_FIT_POINTS, _SINGLE_POINTS, _MIXTURE_POINTS = 24, 256, 32
 _HEAT = 1.3
 
 
@@ -28,7 +28,6 @@ class Fit:
     """One fitted component, and how the iteration ended."""
 
     component: Component
-    strength: float  # κ, in rows
     converged: bool
 
     @property
@@ -61,7 +60,8 @@ def refit(
     whiten = np.linalg.solve(np.linalg.cholesky(basis.T @ target @ basis), basis.T)
     informed = (rows.observed.mean() / len(mean)) ** 1.5  # roughly, what gaps leave of a covariance
     choose = _strength(informed * len(rows), len(whiten))
-    current, strength, converged = start, 1.0, False
+    current, converged = start, False
+    strength, pace, before = 1.0, 1.0, np.empty(0)
     for step in range(max_iter):
         posterior = current.given(rows, weights, points=_FIT_POINTS)
         mean, scatter = _moments(posterior, ratios)
@@ -74,11 +74,15 @@ def refit(
         # A part that is hardly ever measured can otherwise run off toward zero, ever more widely.
         held = np.sqrt(np.minimum(1, 25 * (1 + target.diagonal()) / cov.diagonal()))
         cov *= np.outer(held, held)
-        moves = (whiten @ (mean - current.mean), whiten @ (cov - current.cov) @ whiten.T)
-        current = replace(start, mean=mean, cov=cov)
-        if converged := settled and max(map(np.linalg.norm, moves)) < tol * len(mean) ** 0.5:
+        shift, change = mean - current.mean, cov - current.cov
+        move = np.append(whiten @ shift, whiten @ change @ whiten.T)
+        # Numerical integration can leave the iteration circling, so each reversal slows it.
+        pace *= 0.7 if step > warm_up + 1 and move @ before < 0 else 1
+        current = replace(start, mean=current.mean + pace * shift, cov=current.cov + pace * change)
+        before = move
+        if converged := settled and bool(pace * np.linalg.norm(move) < tol * len(mean) ** 0.5):
             break
-    return Fit(current, strength, converged)
+    return Fit(current, converged)
 
 
 def start_mixture(logs: Floats, base: Component, size: int, rng: np.random.Generator) -> Mixture:

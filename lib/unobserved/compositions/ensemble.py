@@ -85,6 +85,6 @@ def fit_em(parts: Parts, *, ratios: bool, max_iter: int, tol: float) -> Ensemble
     """The logistic normal alone."""
     training = Evidence.of(parts)
     fit = fit_normal(training, ratios=ratios, max_iter=max_iter, tol=tol)
-    rows, size = parts.values.shape
-    allowance = np.sqrt(1 + size / (rows + fit.strength + size))
+    size = len(parts.names)
+    allowance = np.sqrt(1 + size / (parts.observed.sum() / size + size))
     return Ensemble((fit.mixture,), np.ones(1), fit.component, training, fit.converged, allowance)

@@ -6,15 +6,16 @@ that sum to one are chosen to minimize the mean Aitchison distance of the blend.
 mixtures then see the whole table, and all of them are averaged.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from unobserved.compositions.em import fit_normal, improve, refit, start_mixture
+from unobserved.compositions.em import Fit, fit_normal, improve, refit, start_mixture
 from unobserved.compositions.ensemble import Ensemble
 from unobserved.compositions.geometry import centre
-from unobserved.compositions.model import Evidence
+from unobserved.compositions.model import Evidence, Mixture
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.totals import conceal
 from unobserved.core.result import Floats, Mask
@@ -24,6 +25,7 @@ MOST_ROWS = 10_000  # mixtures are fitted to a random sample of no more
 DF = 5.0
 MOST_COMPONENTS, ROWS_EACH = 64, 25
 STEPS, FINAL_STEPS = 4, 3
+GAIN = 0.002  # a mixture must cut the blend's error by this share, or no larger one is tried
 
 
 def can_choose(parts: Parts) -> bool:
@@ -53,6 +55,29 @@ def hide(parts: Parts, rng: np.random.Generator) -> Mask:
     return cells & (parts.observed.sum(axis=0) - cells.sum(axis=0) >= 2)
 
 
+@dataclass(frozen=True)
+class _Round:
+    """The table with some cells hidden, and the single models fitted to the rest."""
+
+    rest: Evidence
+    tested: Evidence  # the rows that lost cells
+    truth: Floats  # the logarithms of those rows' hidden cells, and NaN elsewhere
+    singles: list[Fit]
+
+    @classmethod
+    def of(cls, parts: Parts, singles: list[Fit], rng: np.random.Generator) -> Self:
+        hidden = hide(parts, rng)
+        rows, evidence = np.flatnonzero(hidden.any(axis=1)), Evidence.of(conceal(parts, hidden))
+        rest = evidence.without_totals()
+        fits = [refit(rest, fit.component, max_iter=30, tol=0.005) for fit in singles]
+        return cls(rest, evidence.take(rows), np.where(hidden, parts.logs, np.nan)[rows], fits)
+
+    def mixture(self, size: int, rng: np.random.Generator) -> Mixture:
+        student = self.singles[-1]
+        start = start_mixture(student.mixture.predict(self.rest)[0], student.component, size, rng)
+        return improve(start, self.rest, student.component, STEPS)
+
+
 def fit_stack(
     parts: Parts, *, ratios: bool, max_iter: int, tol: float, rng: np.random.Generator
 ) -> Ensemble:
@@ -63,63 +88,67 @@ def fit_stack(
     if len(whole) > MOST_ROWS:
         sample = np.sort(rng.choice(len(whole), MOST_ROWS, replace=False))
         parts, whole = parts.take(sample), whole.take(sample)
-    # Non-detects blur the components, and each costs as much to fit as several gaps.
-    rows_each = max(ROWS_EACH, len(parts.names)) * min(3, 1 + 12 * parts.censored.mean())
-    largest = min(MOST_COMPONENTS, int(len(whole) / rows_each))
-    sizes = [size for size in (largest // 9, largest // 3, largest) if size > 1]
-    rounds, trials = [], []
-    for _ in range(np.clip(4000 // (len(whole) + parts.censored.sum()), 2, 6)):
-        hidden = hide(parts, rng)
-        rest = Evidence.of(conceal(parts, hidden))
-        quick = rest.without_totals()
-        singles = [refit(quick, f.component, max_iter=30, tol=0.005) for f in (normal, student)]
-        base, logs = singles[1].component, singles[1].mixture.predict(quick)[0]
-        mixtures = [improve(start_mixture(logs, base, k, rng), quick, base, STEPS) for k in sizes]
-        tested = np.flatnonzero(hidden.any(axis=1))
-        rows = rest.take(tested)
-        moments = [each.predict(rows) for each in [*(f.mixture for f in singles), *mixtures]]
-        trials.append((np.array(moments), parts.logs[tested], hidden[tested]))
-        rounds.append(mixtures)
+    count, sizes = _plan(parts)
+    rounds = [_Round.of(parts, [normal, student], rng) for _ in range(count)]
+    truth = np.concatenate([each.truth for each in rounds])
 
-    predictions, truths, masks = zip(*trials)
-    mean, square = np.concatenate(predictions, axis=2).swapaxes(0, 1)
-    truth, hidden = np.concatenate(truths), np.concatenate(masks)
-    errors = centre(np.where(hidden, mean - truth, 0))
-    weights = _weigh(errors)
-    blend = np.tensordot(weights, mean, 1)[hidden]
-    variance = np.tensordot(weights, square, 1)[hidden] - blend**2
-    distances = np.linalg.norm([*errors, np.tensordot(weights, errors, 1)], axis=2)
-    names = ["Logistic normal", "Student-t", *(f"Mixture of {size}" for size in sizes), "Blend"]
-    scores = pd.DataFrame(
-        {
-            "weight": [*weights, 1.0],
-            "error": distances.mean(axis=1),
-            "se": distances.std(axis=1) / np.sqrt(len(truth)),
-        },
-        index=pd.Index(names, name="model"),
-    )
+    def trial(models: list[Mixture]) -> Floats:
+        return np.hstack([model.predict(each.tested) for model, each in zip(models, rounds)])
 
-    members = [(w, fit.mixture) for w, fit in zip(weights, (normal, student)) if w]
-    quick = whole.without_totals()
-    for mixtures in rounds:
-        members += [
-            (weight / len(rounds), improve(mixture, quick, student.component, FINAL_STEPS))
-            for weight, mixture in zip(weights[2:], mixtures)
-            if weight
-        ]
+    moments = np.array([trial([each.singles[i].mixture for each in rounds]) for i in (0, 1)])
+    weights, distances = _score(moments[:, 0], truth)
+    mixtures: dict[str, list[Mixture]] = {}
+    for size in sizes:
+        models = [each.mixture(size, rng) for each in rounds]
+        more = np.array([*moments, trial(models)])
+        scored = _score(more[:, 0], truth)
+        if scored[1][-1].mean() > (1 - GAIN) * distances[-1].mean():
+            break
+        moments, (weights, distances), mixtures[f"Mixture of {size}"] = more, scored, models
+
+    members, quick = [normal.mixture, student.mixture], whole.without_totals()
+    shares = np.array([*weights[:2], *np.repeat(weights[2:] / count, count)])
+    members += [model for models in mixtures.values() for model in models]
+    members[2:] = [improve(model, quick, student.component, FINAL_STEPS) for model in members[2:]]
+    hidden = ~np.isnan(truth)
+    mean, square = np.tensordot(weights, moments, 1)[:, hidden]
+    scores = {
+        "weight": [*weights, 1.0],
+        "error": distances.mean(axis=1),
+        "se": distances.std(axis=1) / np.sqrt(len(truth)),
+    }
+    names = pd.Index(["Logistic normal", "Student-t", *mixtures, "Blend"], name="model")
     return Ensemble(
-        members=tuple(member for _, member in members),
-        weights=np.array([weight for weight, _ in members]),
+        members=tuple(member for member, share in zip(members, shares) if share),
+        weights=shares[shares > 0],
         base=student.component,
         training=training,
         converged=normal.converged and student.converged,
-        scores=scores,
-        misses=abs(blend - truth[hidden]) / np.sqrt(variance.clip(min=1e-12)),
+        scores=pd.DataFrame(scores, names),
+        misses=abs(mean - truth[hidden]) / np.sqrt((square - mean**2).clip(min=1e-12)),
     )
+
+
+def _plan(parts: Parts) -> tuple[int, list[int]]:
+    """How many rounds to hold, and the sizes of mixture to try."""
+    rows, size = parts.values.shape
+    # Non-detects blur the components, and each costs as much to fit as several gaps.
+    rows_each = max(ROWS_EACH, size) * min(3, 1 + 12 * parts.censored.mean())
+    largest = min(MOST_COMPONENTS, int(rows / rows_each))
+    rounds = int(np.clip(4000 // (rows + parts.censored.sum()), 1 if rows > 4000 else 2, 6))
+    return rounds, [count for count in (largest // 9, largest // 3, largest) if count > 1]
+
+
+def _score(predicted: Floats, truth: Floats) -> tuple[Floats, Floats]:
+    """The models' weights, and each row's distance under each model and then under the blend."""
+    errors = centre(np.nan_to_num(predicted - truth))
+    weights = _weigh(errors)
+    return weights, np.linalg.norm([*errors, np.tensordot(weights, errors, 1)], axis=2)
 
 
 def _weigh(errors: Floats) -> Floats:
     """The weights, on the simplex, of least mean distance. `errors` is (models, rows, parts)."""
+    errors = errors[:, :: 1 + errors.shape[1] // 3000]  # ample rows for so few weights
     grams = errors.swapaxes(0, 1) @ errors.transpose(1, 2, 0)
     grams /= np.sqrt(grams.diagonal(axis1=1, axis2=2)).mean() ** 2 + 1e-300
     weights = np.full(len(errors), 1 / len(errors))
