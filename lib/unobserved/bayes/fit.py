@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
 
 from unobserved.bayes.chains import SAMPLERS, Draws, Gibbs
 from unobserved.bayes.data import Data, prepare, read_regression
@@ -25,15 +23,15 @@ from unobserved.core.errors import (
     warn,
 )
 from unobserved.core.result import Seed
+from unobserved.core.threads import single_threaded
 
 MAX_CHAINS = 64
 MAX_ITERATIONS = 100_000_000
 MAX_STORED = 250_000_000  # numbers: 2 GB
 MAX_AUTO_THIN = 16
 
-_thread_pools = cache(ThreadpoolController)
 
-
+@single_threaded
 def fit_bayes(
     table: pd.DataFrame,
     formula: Formula = None,
@@ -92,9 +90,7 @@ def fit_bayes(
     check_limit("numbers to store", chains * draws * p * (k + p), MAX_STORED, remedy)
     chosen, generator = choose_prior(prior, p), np.random.default_rng(rng)
 
-    # Threads only get in each other's way on matrices this small. A wild proposal may overflow,
-    # and is then refused.
-    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):  # a wild proposal may overflow, and is then refused
         data = prepare(table, model, y, min(imputations, draws // 2), generator)
         shape = (_strands(data, coef_prior, draws, chains), chains)
         gibbs = Gibbs(data, chosen, coef_prior, sampler, shape, generator)
