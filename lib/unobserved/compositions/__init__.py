@@ -21,6 +21,7 @@ the cell is marked as below a limit.
 ======================================  ======================================================
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from unobserved.compositions.diagnosis import Collinearity, collinearity
@@ -37,14 +38,14 @@ from unobserved.compositions.geometry import (
     perturb,
     power,
 )
-from unobserved.compositions.impute import impute_parts
-from unobserved.compositions.methods import METHODS
-from unobserved.compositions.result import Imputation
 from unobserved.compositions.scores import mean_distance, nrmse
-from unobserved.compositions.validation import cross_validate
 
 if TYPE_CHECKING:
+    from unobserved.compositions.impute import impute_parts
+    from unobserved.compositions.methods import METHODS
+    from unobserved.compositions.result import Imputation
     from unobserved.compositions.transformer import PartsImputer
+    from unobserved.compositions.validation import cross_validate
 
 __all__ = [
     "METHODS",
@@ -69,10 +70,21 @@ __all__ = [
     "power",
 ]
 
+# These load on first use, so that the geometry needs neither Numba nor scikit-learn.
+_HOMES = {
+    "METHODS": "methods",
+    "Imputation": "result",
+    "PartsImputer": "transformer",
+    "cross_validate": "validation",
+    "impute_parts": "impute",
+}
+
 
 def __getattr__(name: str) -> Any:
-    if name == "PartsImputer":  # scikit-learn loads only for those who ask for it
-        from unobserved.compositions.transformer import PartsImputer
-
-        return PartsImputer
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

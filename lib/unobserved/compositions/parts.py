@@ -69,7 +69,8 @@ class Parts:
     @cached_property
     def remainder(self) -> Floats:
         """What each row's total leaves for its unknown cells."""
-        return self.total - np.nansum(self.values, axis=1)
+        scale = 10.0 ** (13 - np.floor(np.log10(self.total)))  # so that 1 − 0.7556 reads 0.2444
+        return np.round((self.total - np.nansum(self.values, axis=1)) * scale) / scale
 
     @cached_property
     def determined(self) -> Mask:
@@ -92,7 +93,7 @@ class Parts:
         """Raise an error that names the first of these cells, if there are any."""
         if cells.any():
             row, column = np.argwhere(cells)[0]
-            more = f" (and {cells.sum() - 1:,} more cells)" if cells.sum() > 1 else ""
+            more = f" (and {cells.sum() - 1:,} more)" if cells.sum() > 1 else ""
             raise InputError(f"Part {str(self.names[column])!r} in {self.row(row)}{more} {problem}")
 
 

@@ -82,7 +82,7 @@ def usable(parts: Parts, *, keep_zeros: bool) -> Parts:
     """The parts as a method sees them, in which a total always leaves a remainder to share."""
     if np.isnan(parts.total).all():
         return parts
-    spent = (parts.remainder <= parts.noise + _EXACT * parts.total)[:, None]
+    spent = (parts.remainder <= _margin(parts))[:, None]
     empty = parts.unknown & ~parts.censored & spent
     if keep_zeros:
         parts = replace(parts, values=np.where(empty, 0.0, parts.values))
