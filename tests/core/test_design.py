@@ -56,7 +56,7 @@ def test_each_response_has_its_own_terms(table):
 
 def test_default_responses_skip_text_and_ids_aloud(table):
     with pytest.warns(DataWarning, match="'g', 'h' and 'id'"):
-        model = read_model(table.assign(id=range(60)), (None, ["x"]))
+        model = read_model(table.assign(id=np.arange(60.0)), (None, ["x"]))
     assert model.responses == ["a", "b", "z", "code"]
 
 
@@ -106,6 +106,8 @@ def test_levels_that_differ_in_case_are_one(table):
         ("a ~ C(g, levels=['p'])", "not allowed"),
         ("a ~ x +* (", "cannot be read"),
         ("a ~ x | g", "cannot be read"),
+        ("a ~ x + x^2", r"write I\(x\*\*2\)"),
+        ("a ~ (x + z + log(b) + g)**30", "Too many products"),
         ("a + b", "must have one ~"),
         ("log(a) ~ x", "left side"),
         ("a ~ codes", "Did you mean 'code'"),

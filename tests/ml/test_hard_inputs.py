@@ -158,3 +158,31 @@ def test_limits_refuse_before_allocating(air):
     with pytest.raises(LimitError, match='information="expected"'):
         wide.se()
     assert wide.se("expected").notna().all() and "200 responses" in repr(wide)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::unobserved.UnobservedWarning")
+@pytest.mark.parametrize("seed", range(40))
+def test_any_small_table_is_fitted_or_refused_in_our_words(loglik, seed):
+    rng = np.random.default_rng(seed)
+    rows, p = rng.choice([2, 6, 15, 60]), rng.integers(1, 5)
+    y = (3 * rng.normal(size=(rows, p))).round(rng.choice([0, 5])) * 10.0 ** rng.integers(-3, 4, p)
+    y[rng.random(y.shape) < rng.choice([0, 0.2, 0.6])] = np.nan
+    table = pd.DataFrame(y).assign(x=rng.normal(size=rows), g=rng.choice(["a", "b"], rows))
+    names = list(range(p))
+    sides = {name: str(rng.choice(["0", "1", "0 + x", "x*g"])) for name in names}
+    model = [
+        {"formula": names},
+        {"formula": (names, ["x", "g"])},
+        {"formula": sides},
+        {"formula": names, "design": rng.normal(size=(rows, p, 2))},
+    ][seed % 4]
+    options = {"covariance": ["full", "full", "diagonal"][seed % 3], "ridge": seed % 5 // 4}
+    try:
+        fit = uo.fit_ml(table, **model, **options, max_iter=300)
+        assert (np.diff(fit.history) >= 0).all() and repr(fit)
+        if fit.converged and not fit.unidentified:
+            textbook = loglik(y, fit.predict().to_numpy(), fit.cov.to_numpy())
+            assert fit.loglik == pytest.approx(textbook, abs=1e-4)
+            assert fit.impute(1)[0].notna().all(axis=None)
+    except InputError as error:
+        assert str(error).endswith((".", "?"))

@@ -171,7 +171,7 @@ def read_model(
             levels[name] = find_levels(column, bases.get(name))
             parts[variable] = [level_name(level) for level in levels[name]]
             factors.add(variable)
-        elif column.dtype.kind in "iu" and is_identifier(column.astype(float)):
+        elif _is_id(column.astype(float)):  # as floats, so that a count of years may pass
             raise InputError(
                 f"Regressor {name!r} looks like an id. Leave it out, or rename it if it is none."
             )
@@ -224,19 +224,20 @@ def _equations(table: pd.DataFrame, formula: Any) -> dict[Hashable, tuple[Term, 
 
 def _quantities(table: pd.DataFrame, taken: set[Hashable]) -> list[Hashable]:
     """The columns, other than `taken`, that hold numbers and are not ids."""
-    chosen, others = [], []
-    for name, dtype in table.dtypes.items():
-        if name in taken:
-            continue
-        if dtype.kind == "f" or (holds_numbers(table[name]) and not is_identifier(table[name])):
-            chosen.append(name)
-        else:
-            others.append(name)
+    chosen: list[Hashable] = []
+    others: list[Hashable] = []
+    for name, column in table.items():
+        if name not in taken:
+            (chosen if holds_numbers(column) and not _is_id(column) else others).append(name)
     if not chosen:
         raise InputError("The table has no column of numbers to model. Name the responses.")
     if others:
         warn(f"Left out of the model as text or ids: {listing(others)}. To choose, list responses.")
     return chosen
+
+
+def _is_id(numbers: pd.Series) -> bool:
+    return is_identifier(numbers) and bool((numbers.dropna() % 1 == 0).all())
 
 
 def _products(

@@ -19,6 +19,7 @@ from unobserved.core.errors import InputError, check_limit, suggest
 from unobserved.core.result import Floats
 
 MAX_DEGREE = 50
+MAX_PRODUCTS = 1_000_000
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "I": np.positive,
     **{name: getattr(np, name) for name in "abs cos exp log log10 log1p log2 sin sqrt".split()},  # noqa: SIM905
@@ -124,9 +125,11 @@ def _terms(
 ) -> list[Term]:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
+    from formulaic.parser.algos import tokenize
 
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
     try:
+        _check_powers([token.token for token in tokenize(side)], len(others))
         parsed = parser.get_terms(
             f"_ ~ {side}", context={"__formulaic_variables_available__": others}
         ).rhs
@@ -142,6 +145,26 @@ def _terms(
         ) from None
     distinct = {frozenset(term): tuple(dict.fromkeys(term)) for term in terms}
     return sorted(distinct.values(), key=len)
+
+
+def _check_powers(tokens: list[str], others: int) -> None:
+    """Refuse ``x**2``, which means just x, and a power with too many products to expand."""
+    opened, size = [0], 0  # the variables in each open bracket, and in the last operand
+    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""]):
+        if token == "(":
+            opened.append(0)
+        elif token == "**" and after.isdigit():
+            if size == 1 and before != ".":
+                raise InputError(
+                    "In a formula, a power of one variable means just that variable. For a "
+                    "square, write I(x**2) or poly(x, 2)."
+                )
+            products = float(size) ** min(int(after), 50)
+            check_limit("products in the formula", products, MAX_PRODUCTS, "Lower the power.")
+        else:
+            size = others if token == "." else int("_column" in token)
+            size = opened.pop() if token == ")" and len(opened) > 1 else size
+            opened[-1] += size
 
 
 def _variable(text: str, table: pd.DataFrame, names: list[Hashable]) -> Variable:

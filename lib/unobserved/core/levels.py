@@ -22,7 +22,9 @@ def holds_numbers(column: pd.Series) -> bool:
     distinct = pd.Series(column.dropna().unique()[:1000])
     if len(distinct) > 10:
         numeric = pd.to_numeric(distinct.astype("str"), errors="coerce").notna().mean()
-        if 0.8 < numeric < 1 and not is_identifier(column.head(19)):
+        if 0.8 < numeric < 1 and not is_identifier(
+            column.head(19)
+        ):  # too few to be one but by name
             to_numbers(column.to_frame())
     return False
 

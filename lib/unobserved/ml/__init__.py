@@ -19,6 +19,7 @@ qualify. Values removed for passing a threshold do not, and bias every estimate.
 """
 
 from unobserved.core.pooling import Imputations, Pooled, rubin
+from unobserved.ml import study
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.gaps import Gaps, missing_patterns
 from unobserved.ml.hypotheses import ChiSquared, lr_test, mcar_test
@@ -37,4 +38,5 @@ __all__ = [
     "mcar_test",
     "missing_patterns",
     "rubin",
+    "study",
 ]

@@ -34,9 +34,10 @@ def information(
     owner, p = problem.owner, len(free)
     remedy = 'For coefficients alone, ask for information="expected"; or use fewer responses.'
     check_limit("parameters for an information matrix", len(owner) + len(a), MAX_PARAMETERS, remedy)
-    pairs = np.tril_indices(p) if (a != b).any() else None
+    full = (a != b).any()
+    c, d = np.tril_indices(p) if full else (a, a)  # with a diagonal C, each P is diagonal too
     coef, cross = np.zeros((len(owner), len(owner))), np.zeros((len(owner), len(a)))
-    products = np.zeros((len(pairs[0]),) * 2 if pairs else (p, p))
+    products = np.zeros((len(c), len(c)))
 
     for z, u, weights, inverses, labels, starts in _chunks(problem, at, kind):
         turned = inverses
@@ -45,20 +46,25 @@ def information(
         for j in range(p):
             own = owner == j
             coef[own] += z[:, own].T @ (z * inverses[labels, j][:, owner])
-            if kind == "observed" and len(a):
+            if kind == "observed" and full:
                 both = (z[:, own].T[:, None, :] * turned[labels, j].T) @ u
                 cross[own] += both[:, a, b] + both[:, b, a]
         if not len(a):
             continue
-        c, d = pairs or np.indices((p, p)).reshape(2, -1)
+        if kind == "observed" and not full:
+            cross[np.arange(len(owner)), owner] += 2 * (
+                z * (u * np.einsum("gjj->gj", turned)[labels])[:, owner]
+            ).sum(axis=0)
         left = (turned if axes is None else axes.T @ turned)[:, c, d]
         right = np.add.reduceat(weights, starts)[:, None] / 2 * left
         if kind == "observed":
             right = np.add.reduceat(u[:, c] * u[:, d], starts) - right
-        products += left.T @ right if pairs else (left * right).sum(axis=0).reshape(p, p)
+        products += left.T @ right
 
     half = np.where(a == b, 0.5, 1.0)
-    cov = _traces(products, a, b, p) * half * half[:, None] if pairs else products[np.ix_(a, a)]
+    cov = (
+        _traces(products, a, b, p) * half * half[:, None] if full else np.diag(products.diagonal())
+    )
     cross = problem.tie(cross * half)
     return np.block([[problem.tie(problem.tie(coef).T), cross], [cross.T, cov]])
 
@@ -76,7 +82,11 @@ def _chunks(
         labels = patterns.labels[rows] * (kind != "complete")
         seen, starts, labels = np.unique(labels, return_index=True, return_inverse=True)
         missing = patterns.missing[seen] & (kind != "complete")
-        inverses = precision - precision @ gap_covariances(precision, missing) @ precision
+        # P = K − K V K, where V is zero outside the few columns of each pattern's gaps.
+        gaps = np.argsort(~missing, axis=1)[:, : missing.sum(axis=1).max()]
+        each = np.arange(len(seen))[:, None, None]
+        blocks = gap_covariances(precision, missing)[each, gaps[:, :, None], gaps[:, None, :]]
+        inverses = precision - precision[gaps].mT @ (blocks @ precision[gaps])
         z, u = problem.x[rows] @ problem.basis, found.residuals[rows] @ precision
         yield z, u, weights[rows], inverses, labels, starts
 

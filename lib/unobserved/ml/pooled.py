@@ -14,6 +14,7 @@ from unobserved.ml.result import MLFit
 
 _SAME_IN_EVERY_FIT = (
     "regressors",
+    "base",
     "unidentified",
     "level",
     "n_parameters",

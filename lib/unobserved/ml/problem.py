@@ -162,6 +162,11 @@ def _orthogonalize(x: Floats) -> tuple[Floats, Floats]:
     """x = q @ r, where q has orthogonal columns with a mean square of 1."""
     if x.shape[1] == 1 and (x == 1).all():
         return x, np.ones((1, 1))
+    gram = x.T @ x / len(x)
+    sizes = np.sqrt(gram.diagonal())
+    if len(gram) and sizes.all() and np.linalg.eigvalsh(gram / np.outer(sizes, sizes))[0] > 1e-6:
+        r = np.linalg.cholesky(gram).T  # several times faster than QR, where it is accurate
+        return (np.linalg.inv(r).T @ x.T).T, r
     q, r = linalg.qr(x, mode="economic", check_finite=False)
     q *= np.sqrt(len(x))
     return q, r / np.sqrt(len(x))

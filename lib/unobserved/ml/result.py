@@ -65,6 +65,12 @@ class MLFit(Result):
         return list(self._regressors.design.columns) if self._regressors.design else []
 
     @property
+    def base(self) -> dict[Hashable, object]:
+        """The reference level of each categorical regressor."""
+        design = self._regressors.design
+        return {name: levels[0] for name, levels in design.levels.items()} if design else {}
+
+    @property
     def unidentified(self) -> list[tuple[Hashable, Hashable]]:
         """The pairs of responses that no row has both of."""
         names = self._regressors.responses
