@@ -91,6 +91,12 @@ def speed() -> Iterator[Row]:
             case = f"`{method}`, {rows:,} × 20"
             yield Row(case, "s", timed(synthetic(rows, 20), method=method))
             yield Row(case, "MB", peak(rows, 20, method))
+    # Log-normal tables need no mixtures. These do, which is the default's slowest case.
+    for rows in (20_000, 200_000):
+        table = uo.example("gemas").sample(rows, replace=True, random_state=0, ignore_index=True)
+        table *= np.random.default_rng(0).lognormal(0, 0.1, table.shape)
+        ours = timed(table.mask(at_random(table.shape, 0.1)))
+        yield Row(f"`auto`, GEMAS resampled with noise to {rows:,} rows", "s", ours)
 
     table, limits = uo.example("lapaloma"), uo.example("lapaloma_limits")
     theirs = in_r("lrDA", table, limits=list(limits["limit"]))["seconds"]
