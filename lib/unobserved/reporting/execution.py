@@ -23,6 +23,7 @@ from unobserved.reporting.store import Files, with_manifest
 from unobserved.reporting.typesetting import typeset
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_CAPTION = re.compile(r"(?m)^#\| (label|fig-cap|fig-alt|tbl-cap):.*\n")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -127,6 +128,8 @@ def _clean(notebook: Any, job: Job) -> None:
         if _is_injected(cell):
             lines = [f"{name} = {job.recorded[name]!r}" for name in job.given]
             cell.source = "\n".join(["#| include: false", *lines])
+        if cell.get("outputs") == []:  # a figure or table that this run left out has no caption
+            cell.source = _CAPTION.sub("", cell.source)
         for output in cell.get("outputs", []):
             if output.get("name") == "stderr":  # Python's warnings begin with a path
                 output.text = re.sub(r"(?m)^\S*[\\/](?=[^\\/\s]+:\d+: )", "", output.text)

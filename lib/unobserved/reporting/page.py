@@ -46,10 +46,13 @@ class Page:
 
     def __init__(self, name: str, namespace: Mapping[str, Any]) -> None:
         self.folder = Path(os.environ.get(OUTPUT_VARIABLE) or Path("unobserved-output", name))
+        # The parameters are the plain values so far, less imported constants and IPython's own.
+        annotated = namespace.get("__annotations__", {})
         self._parameters = {
             key: value
             for key, value in namespace.items()
-            if not key.startswith("_") and key not in ("In", "Out") and _is_plain(value)
+            if (key in annotated or not re.fullmatch(r"_.*|In|Out|[A-Z_]{2,}", key))
+            and _is_plain(value)
         }
         self._finding = Prose()
         self._notices: dict[Prose, None] = {}
