@@ -54,12 +54,12 @@ def test_parameter_draws_follow_the_exact_posterior(simulate, covariance, df):
 def test_intervals_cover_under_missing_at_random():
     rng, cov = np.random.default_rng(0), [[1, 0.6, 0.3], [0.6, 1, 0.5], [0.3, 0.5, 1]]
     direct, pooled = [], []
-    for _ in range(1000):
+    for seed in range(1000):
         y = rng.multivariate_normal(np.zeros(3), cov, 300)
         y[:, 1:][rng.random((300, 2)) < 1 / (1 + np.exp(0.8 - y[:, :1]))] = np.nan
         fit = uo.fit_ml(y)
         direct.append((fit.coef.to_numpy() / fit.se().to_numpy())[1:])
-        tables = np.array([table.to_numpy()[:, 1:] for table in fit.impute(5, rng=rng)])
+        tables = np.array([table.to_numpy()[:, 1:] for table in fit.impute(5, rng=seed + 1)])
         tidy = uo.ml.rubin(tables.mean(axis=1), tables.var(axis=1, ddof=1) / 300, df=299).tidy()
         pooled.append((tidy.lower < 0) & (tidy.upper > 0))
     assert 0.93 <= np.mean(np.abs(direct) < 1.96) <= 0.97

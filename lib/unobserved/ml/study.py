@@ -59,7 +59,8 @@ def simulate_gaps(
     check_share("share", share)
     if months * min(share, 1 - share) < 10:
         raise InputError("months and share must leave at least 10 returns seen and 10 hidden.")
-    generator, rows = np.random.default_rng(rng), []
+    generator, draws = np.random.default_rng(rng).spawn(2)  # histories do not depend on the draws
+    rows = []
     cov = RESIDUAL_SD**2 * np.array([[1, RESIDUAL_CORR], [RESIDUAL_CORR, 1]])
     for _ in range(repetitions):
         market = generator.normal(MARKET_MEAN, MARKET_SD, months)
@@ -75,7 +76,7 @@ def simulate_gaps(
             if mechanism == MECHANISMS[0]:
                 analyses["Conditional means"] = [fit.fill()]
                 for name, proper in {"Draws at the estimates": False, "Proper draws": True}.items():
-                    analyses[name] = list(fit.impute(imputations, proper=proper, rng=generator))
+                    analyses[name] = list(fit.impute(imputations, proper=proper, rng=draws))
             rows += [(mechanism, name, *_alpha(tables)) for name, tables in analyses.items()]
     return pd.DataFrame(rows, columns=["mechanism", "method", "estimate", "lower", "upper"])
 
