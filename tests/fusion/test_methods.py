@@ -215,3 +215,38 @@ def test_results_repeat_and_leave_inputs_alone(files, method):
     assert method in repr(one)
     with pytest.raises(AttributeError):
         one.method = "other"
+
+
+@pytest.mark.parametrize("seed", range(42))
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::unobserved.core.errors.DataWarning")
+def test_any_small_files_give_a_sound_result_or_our_own_error(seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([2, 5, 12, 40, 150], 3)
+    count = sizes.sum()
+
+    def column():
+        values = [
+            rng.random(count) < rng.choice([0, 0.05, 0.5, 1]),
+            rng.choice(list("abcd"), count, p=[0.6, 0.3, 0.07, 0.03]),
+            rng.lognormal(0, 2, count),
+        ][rng.integers(2 if seed % 7 == 3 else 3)]
+        return pd.Series(values).mask(rng.random(count) < rng.choice([0, 0, 0.2]))
+
+    data = pd.DataFrame(
+        {f"{role}{at}": column() for role in "xbm" for at in range(rng.integers(1, 4))}
+    )
+    data["w"] = rng.choice([0, 0.1, 1, 5], count, p=[0.05, 0.25, 0.5, 0.2])
+    left, right, both = (data.iloc[rows] for rows in np.split(np.arange(count), sizes.cumsum()[:2]))
+    left, right = left.filter(regex="[xbw]"), right.filter(regex="[xmw]")
+    try:
+        fit = uo.fuse(left, right, both=both, weights="w", method=METHODS[seed % 7], draws=50)
+    except uo.InputError:
+        return
+    cells = fit.tidy().dropna(subset="estimate")
+    assert fit.converged and np.isfinite(fit.joint).all().all()
+    assert ((cells["lower"] <= cells["estimate"]) & (cells["estimate"] <= cells["upper"])).all()
+    assert fit.fused().filter(like="b").notna().all().all()
+    assert 0 < fit.independence.p_value <= 1
+    assert all(
+        len(table) for table in (fit.comparison, fit.targets, fit.calibration, fit.correlation)
+    )

@@ -63,10 +63,12 @@ def explained(fusion: Fusion) -> Figure:
 def calibration(fusion: Fusion) -> Figure:
     """Observed against fitted means, in ten bins a target. Amounts are rescaled to (0, 1)."""
     bins = fusion.calibration.merge(fusion.targets[["side", "target", "kind"]])
-    fitted = bins.groupby(["side", "target"], sort=False)["fitted"]
+    means, targets = bins[["fitted", "observed"]], [bins["side"], bins["target"]]
     amounts = bins["kind"] == "continuous"
-    least = fitted.transform("min").where(amounts, 0)
-    width = (fitted.transform("max") - least).where(amounts, 1)
+    least = means.min(axis=1).groupby(targets, sort=False).transform("min").where(amounts, 0)
+    width = (means.max(axis=1).groupby(targets, sort=False).transform("max") - least).where(
+        amounts, 1
+    )
     figure, axes = canvas(1, 2, height=3.6, sharex=True, sharey=True)
     for ax, (side, colour) in zip(axes, _SIDES.items()):
         x, y = (
@@ -80,10 +82,16 @@ def calibration(fusion: Fusion) -> Figure:
 
 
 def lift(fusion: Fusion) -> Figure:
-    """The lift table, on a scale that a few extreme cells cannot wash out."""
-    sizes = np.abs(fusion.lift.stack().dropna() - 1)
-    reach = max(sizes.quantile(0.98), 0.05) if len(sizes) else 1.0
-    return heatmap(fusion.lift, label="Lift", center=1, limits=(max(1 - reach, 0), 1 + reach))
+    """The lift table or, if it is too large to label, the targets whose lifts stray most from 1."""
+    strays = (fusion.lift - 1).abs()
+    down, across = (
+        strays.mean(axis=1 - axis).fillna(0).rank(ascending=False, method="first") <= most
+        for axis, most in enumerate((36, 30))
+    )
+    shown, sizes = fusion.lift.loc[down, across], strays.loc[down, across].stack().dropna()
+    reach = max(sizes.quantile(0.98), 0.05) if len(sizes) else 1.0  # a few cells cannot wash it out
+    label = "Lift" + _among(shown.size, strays.size, "cells")
+    return heatmap(shown, label=label, center=1, limits=(max(1 - reach, 0), 1 + reach))
 
 
 @themed

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,8 @@ class Variable:
         if self.numbers is None:
             return self.codes.astype(int), self.levels
         cuts = np.unique(np.nanquantile(self.numbers, np.arange(1, bins) / bins))
-        names = [f"up to {cut:,.4g}" for cut in cuts] + [f"over {cuts[-1]:,.4g}"]
+        ends = [f"{cut:,.0f}" if abs(cut) >= 1000 else f"{cut:.4g}" for cut in cuts]
+        names = [f"up to {ends[0]}", *map(" to ".join, pairwise(ends)), f"over {ends[-1]}"]
         codes = np.where(self.codes, len(names), np.searchsorted(cuts, self.numbers))
         return codes, names + self.levels[1:]
 
@@ -78,6 +80,16 @@ def read_variable(parts: Sequence[pd.Series], kind: str | None) -> Variable:
             f"right has {right}. Code it alike in both, or leave it out."
         )
     return variable
+
+
+def combinations(columns: Sequence[np.ndarray]) -> Ints:
+    """Number the distinct combinations of some codes, from 0."""
+    cells = np.zeros(len(columns[0]), np.int64)
+    for codes in columns:
+        if cells.max() >= 2**36:
+            cells = pd.factorize(cells)[0]
+        cells = cells * (int(codes.max()) + 1) + codes
+    return pd.factorize(cells)[0]
 
 
 def build_design(variables: Sequence[Variable]) -> Design:

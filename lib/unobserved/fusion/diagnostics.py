@@ -104,7 +104,7 @@ def describe_targets(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "target": block.labels,
-            "kind": block.each("kind"),
+            "kind": block.kind,
             "mean": block.each("centre") + block.each("scale") * mean,
             "missing": (1 - fit.logits.answered / fit.basis.sums[0]).round(12).clip(0),
             "explained": np.where(squares > 1e-12, (1 - unexplained).clip(0), np.nan),

@@ -7,6 +7,7 @@ the hot decks and multiple imputation fill in b on the rows that answered m, and
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -110,18 +111,10 @@ def _valid(moments: Floats, left: Block, right: Block) -> Floats:
     b, m, joint = moments[1:, :1], moments[:1, 1:], moments[1:, 1:]
     shares = ~left.continuous[:, None] & ~right.continuous
     joint[shares] = np.clip(joint, np.maximum(b + m - 1, 0), np.minimum(b, m))[shares]
-    # That settles a 2 × 2 table. A wider one that no longer adds up is raked.
-    rows, columns = _levels(left), _levels(right)
-    for (down, down_levels), (across, across_levels) in (
-        (r, c) for r in rows for c in columns if r[1] or c[1]
-    ):
-        table = moments[np.ix_(down, across)]
-        errors = (
-            down_levels * np.abs(table[1:].sum(axis=0) - table[0]).max(),
-            across_levels * np.abs(table[:, 1:].sum(axis=1) - table[:, 0]).max(),
-        )
-        if max(errors) > 1e-12:
-            raked = _rake(table, down_levels, across_levels)
+    # That settles a 2 × 2 table. A wider one may no longer add up, and is raked.
+    for (down, all_rows), (across, all_columns) in product(_levels(left), _levels(right)):
+        if all_rows or all_columns:
+            raked = _rake(moments[np.ix_(down, across)], all_rows, all_columns)
             moments[np.ix_(down[1:], across[1:])] = raked[: len(down) - 1, : len(across) - 1]
     return moments
 
@@ -140,7 +133,7 @@ def _rake(table: Floats, all_rows: bool, all_columns: bool) -> Floats:
     table = table if all_rows else np.r_[table, table[:1] - table[1:]]
     table = table if all_columns else np.c_[table, table[:, 0] - table[:, 1]]
     rows, columns = table[1:, :1], table[:1, 1:]
-    cells = np.maximum(table[1:, 1:], 1e-3 * rows * columns) + 1e-300
+    cells = np.maximum(table[1:, 1:], 1e-3 * rows * columns) + 1e-300  # an empty cell cannot grow
     for _ in range(2000):
         cells *= rows / cells.sum(axis=1, keepdims=True).clip(1e-300)
         totals = cells.sum(axis=0, keepdims=True)

@@ -17,6 +17,7 @@ from unobserved.core.errors import (
     warn,
 )
 from unobserved.core.result import Seed
+from unobserved.core.threads import single_threaded
 from unobserved.fusion.diagnostics import warn_of_strays
 from unobserved.fusion.estimators import METHODS, estimate
 from unobserved.fusion.learners import check_learner, fit_side
@@ -29,6 +30,7 @@ MAX_DRAWS = 10_000
 MAX_DRAWN_CELLS = 150_000_000
 
 
+@single_threaded
 def fuse(
     left: pd.DataFrame,
     right: pd.DataFrame,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.result import Floats, Ints
-from unobserved.fusion.common import Variable
+from unobserved.fusion.common import Variable, combinations
 from unobserved.fusion.surveys import Surveys, chunks
 
 _BINS = 8  # for a number, before any coarsening
@@ -21,7 +21,7 @@ def exact_donors(surveys: Surveys, rng: np.random.Generator) -> Ints:
     donors, recipients = _donors(surveys), surveys.right.rows
     classes = [_classes(variable) for variable in surveys.variables]
     while True:
-        cells = _cells([codes for codes, _ in classes])
+        cells = combinations([codes for codes, _ in classes])
         chosen = _draw(cells[donors], surveys.weights[donors], cells[recipients], rng)
         if np.average(chosen >= 0, weights=surveys.weights[recipients]) >= 0.5:
             return np.where(chosen >= 0, donors[chosen], -1)
@@ -41,16 +41,19 @@ def nearest_donors(surveys: Surveys, rng: np.random.Generator) -> Ints:
     categories = [v.codes for v in surveys.variables if v.numbers is not None or not v.ordered]
     scales = [_scaled(v) for v in surveys.variables if v.numbers is not None or v.ordered]
     zeros = np.zeros(len(surveys.weights), int)
-    cells, points = _cells([zeros, *categories]), np.column_stack([zeros, *scales]).astype(float)
+    cells, points = (
+        combinations([zeros, *categories]),
+        np.column_stack([zeros, *scales]).astype(float),
+    )
     strays = recipients.start + np.flatnonzero(~np.isin(cells[recipients], cells[donors]))
     if len(strays):
         _, first = np.unique(cells[donors], return_index=True)
         classes = rng.permutation(donors[first])
         cells[strays] = cells[_most_alike(categories, points, classes, strays, rng)]
     points[:, 0] = cells * points.shape[1]  # another class is further than any distance within one
-    profiles = _cells([pd.factorize(column)[0] for column in points[donors].T])
+    profiles = combinations([pd.factorize(column)[0] for column in points[donors].T])
     _, first = np.unique(profiles, return_index=True)
-    _, nearest = KDTree(points[donors[first]]).query(points[recipients], p=1)
+    _, nearest = KDTree(points[donors[first]], leafsize=64).query(points[recipients], p=1)
     return donors[_draw(profiles, surveys.weights[donors], nearest, rng)]
 
 
@@ -72,16 +75,6 @@ def _scaled(variable: Variable) -> Floats:
     values = variable.codes.astype(float) if variable.numbers is None else variable.numbers
     values = values - np.nanmin(values)
     return np.nan_to_num(values / (np.nanmax(values) or 1))
-
-
-def _cells(columns: Sequence[np.ndarray]) -> Ints:
-    """Number the distinct combinations of some codes, from 0."""
-    cells = np.zeros(len(columns[0]), np.int64)
-    for codes in columns:
-        if cells.max() >= 2**36:
-            cells = pd.factorize(cells)[0]
-        cells = cells * (int(codes.max()) + 1) + codes
-    return pd.factorize(cells)[0]
 
 
 def _draw(cells: Ints, weights: Floats, wanted: Ints, rng: np.random.Generator) -> Ints:

@@ -4,10 +4,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from unobserved.core.errors import ConvergenceWarning, InputError, check_choice, listing, warn
-from unobserved.core.result import Floats
+from unobserved.core.result import Floats, Ints
+from unobserved.fusion.common import combinations
 from unobserved.fusion.logit import Link, fit_logits, whiten
 from unobserved.fusion.models import Fit
 from unobserved.fusion.posterior import posterior_means
@@ -15,6 +18,8 @@ from unobserved.fusion.surveys import Surveys, chunks
 from unobserved.fusion.targets import Block, Target
 
 LEARNERS = ("logit", "bayes", "boosting")
+
+_THREADED_ROWS = 200_000  # below this, waking threads for each tree costs more than it saves
 
 
 def check_learner(learner: Any) -> None:
@@ -41,13 +46,14 @@ def fit_side(
     table = np.empty((len(block.y), len(weights)), np.float32)
     for rows in chunks(surveys.rows):
         table[:, rows] = predict(rows)
-    features = _features(surveys, learner)
-    for target, span in zip(block.targets, block.spans):
-        if learner != "bayes":
-            estimator = _estimator(learner, target, surveys, rng)
-            _cross_fit(estimator, features, surveys, block, span, table[span])
-        elif target.kind != "continuous":  # a posterior mean of least squares is least squares
-            table[span] = posterior_means(surveys, block, span, basis, logits, draws=draws, rng=rng)
+    if learner == "bayes":
+        for target, span in zip(block.targets, block.spans):
+            if target.kind != "continuous":  # a posterior mean of least squares is least squares
+                table[span] = posterior_means(
+                    surveys, block, span, basis, logits, draws=draws, rng=rng
+                )
+    else:
+        _learn(learner, surveys, block, table, rng)
     stored = partial(_from_table, table, Link(block).groups)
     return Fit(block, weights, basis, logits, stored, leverage if learner == "bayes" else 0.0)
 
@@ -63,11 +69,25 @@ def _from_table(table: NDArray[np.float32], groups: list[slice], rows: slice) ->
     return means
 
 
-def _features(surveys: Surveys, learner: Any) -> NDArray[Any]:
-    """The design without its ones or, for our own trees, one column a variable."""
-    if learner != "boosting":
-        return surveys.design.x[1:].T
-    return np.column_stack([v.codes if v.numbers is None else v.numbers for v in surveys.variables])
+def _learn(
+    learner: Any,
+    surveys: Surveys,
+    block: Block,
+    table: NDArray[np.float32],
+    rng: np.random.Generator,
+) -> None:
+    """Overwrite the logits' predictions in `table` with a scikit-learn estimator's."""
+    from sklearn import ensemble  # noqa: F401  (its threads can be limited once it is loaded)
+
+    columns = [v.codes if v.numbers is None else v.numbers for v in surveys.variables]
+    profile = combinations([pd.factorize(column, use_na_sentinel=False)[0] for column in columns])
+    _, first = np.unique(profile, return_index=True)
+    # Our own trees take one column a variable, and a user's estimator takes the design.
+    x = np.column_stack(columns)[first] if learner == "boosting" else surveys.design.x[1:, first].T
+    with threadpool_limits(1 if len(profile) < _THREADED_ROWS else None, "openmp"):
+        for target, span in zip(block.targets, block.spans):
+            estimator = _estimator(learner, target, surveys, rng)
+            _cross_fit(estimator, x, profile, surveys, block, span, table[span])
 
 
 def _estimator(learner: Any, target: Target, surveys: Surveys, rng: np.random.Generator) -> Any:
@@ -97,15 +117,16 @@ def _estimator(learner: Any, target: Target, surveys: Surveys, rng: np.random.Ge
 def _cross_fit(
     estimator: Any,
     x: NDArray[Any],
+    profile: Ints,
     surveys: Surveys,
     block: Block,
     span: slice,
     out: NDArray[np.float32],
 ) -> None:
-    """Overwrite the logits' predictions in `out` with the estimator's.
+    """Predict one target into `out`. `x` has the distinct rows, and `profile` says whose they are.
 
-    It is fitted to each half of the rows, and no row is predicted by the half that holds it. A
-    flexible learner would otherwise shrink its own residuals, and with them every interval.
+    The estimator is fitted to each half of the rows, and no row is predicted by the half that
+    holds it. A flexible one would otherwise shrink its own residuals, and with them every interval.
     """
     from sklearn.base import is_classifier
     from sklearn.utils.validation import has_fit_parameter
@@ -131,13 +152,15 @@ def _cross_fit(
         rows = half + block.rows.start
         options = {"sample_weight": surveys.weights[rows]} if weighted else {}
         if classifies:
-            estimator.fit(x[rows], answers[half].astype(int), **options)
+            estimator.fit(x[profile[rows]], answers[half].astype(int), **options)
             chances = np.zeros((max(2, len(y)), len(x)))
             chances[estimator.classes_] = estimator.predict_proba(x).T
             means.append(chances[-len(y) :])
         else:
-            fitted = [estimator.fit(x[rows], label[half], **options).predict(x) for label in y]
+            fitted = [
+                estimator.fit(x[profile[rows]], label[half], **options).predict(x) for label in y
+            ]
             means.append(np.array(fitted) if amounts else np.clip(fitted, 1e-9, 1))
-    out[:] = (means[0] + means[1]) / 2
+    out[:] = ((means[0] + means[1]) / 2)[:, profile]
     for half, other in zip(halves, reversed(means)):
-        out[:, half + block.rows.start] = other[:, half + block.rows.start]
+        out[:, half + block.rows.start] = other[:, profile[half + block.rows.start]]

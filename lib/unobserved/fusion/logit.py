@@ -62,7 +62,9 @@ def whiten(design: Design, rows: slice, weights: Floats) -> Basis:
     """
     gram = np.zeros((len(design.x),) * 2)
     for part in chunks(rows):
-        rooted = design.x[:, part] * np.sqrt(weights[part])
+        rooted = design.x[:, part].astype(float)
+        if np.any(weights[part] != 1):
+            rooted *= np.sqrt(weights[part])
         gram += rooted @ rooted.T
     total = gram[0, 0]
     mean = gram[0] / total
@@ -81,38 +83,42 @@ class Link:
     """From linear predictors to expected answers, for some whole targets of a block."""
 
     def __init__(self, block: Block, labels: Mask | slice = slice(None)) -> None:
-        self.amounts = np.flatnonzero(block.continuous[labels])
-        owner = block.owner[labels]
+        kind, owner = block.kind[labels], block.owner[labels]
+        edges = np.flatnonzero(np.diff(kind == "binary", prepend=False, append=False))
+        self.flags = [slice(*ends) for ends in edges.reshape(-1, 2)]  # runs of yes/no targets
         self.groups = [
             slice(*np.searchsorted(owner, [target, target + 1]))
-            for target in np.unique(owner[block.each("kind")[labels] == "levels"])
+            for target in np.unique(owner[kind == "levels"])
         ]
 
     def __call__(self, eta: NDArray[Any]) -> NDArray[Any]:
-        mean = eta * 0.5  # the logistic function by way of tanh, several times faster than expit
-        np.tanh(mean, out=mean)
-        mean *= 0.5
-        mean += 0.5
-        mean[self.amounts] = eta[self.amounts]
+        """The expected answers, written over `eta`."""
+        for run in self.flags:
+            flags = eta[
+                run
+            ]  # the logistic function by way of tanh, several times faster than expit
+            flags *= 0.5
+            np.tanh(flags, out=flags)
+            flags *= 0.5
+            flags += 0.5
         for group in self.groups:
             odds = np.exp(eta[group] - eta[group].max(axis=0))
-            mean[group] = odds / odds.sum(axis=0)
-        return mean
+            eta[group] = odds / odds.sum(axis=0)
+        return eta
 
     def change(self, mean: NDArray[Any], move: NDArray[Any]) -> NDArray[Any]:
-        """To first order, what a `move` in the linear predictors does to the expected answers."""
-        change = 1 - mean
-        change *= mean
-        change[self.amounts] = 1
-        change *= move
+        """To first order, what a `move` in `eta` does to the expected answers, written over it."""
+        for run in self.flags:
+            move[run] *= mean[run]
+            move[run] *= 1 - mean[run]
         for group in self.groups:
-            change[group] = mean[group] * (move[group] - (mean[group] * move[group]).sum(0))
-        return change
+            move[group] = mean[group] * (move[group] - (mean[group] * move[group]).sum(axis=0))
+        return move
 
 
 def prior_strength(block: Block) -> Floats:
     """Doubled for levels, so that a contrast of two has the prior of a yes/no target."""
-    return np.select([block.continuous, block.each("kind") == "levels"], [0.0, 2.0], 1.0)
+    return np.select([block.continuous, block.kind == "levels"], [0.0, 2.0], 1.0)
 
 
 def fit_logits(
@@ -120,7 +126,7 @@ def fit_logits(
 ) -> Logits:
     x, w, total = design.x[:, block.rows], weights[block.rows], basis.sums[0]
     asked, said = _tally(x, block, w, basis)
-    kind, mean = block.each("kind"), said[:, 0] / np.maximum(asked[:, 0], 1e-300)
+    kind, mean = block.kind, said[:, 0] / np.maximum(asked[:, 0], 1e-300)
     share = np.clip(mean, 1e-18, 1)
     log_odds = np.log(share) - (kind == "binary") * np.log(np.clip(1 - mean, 1e-18, 1))
     start = np.zeros((len(mean), len(basis.axes)))
@@ -210,14 +216,16 @@ class Loss:
         """One pass over the data: from coefficients to an `error` for each answer, and back."""
         coef, score = (theta @ self.axes).astype(dtype), np.zeros((len(theta), len(self.x)))
         weighted = np.any(self.w != 1)
+        # The last few targets go one by one: a matrix product would first copy all of x.
+        times: Any = np.matmul if len(theta) > 3 else np.vecmat
         for part in chunks(slice(0, len(self.w)), 4096):
             terms = self.x[:, part].astype(dtype, copy=False)
-            errors = error(coef @ terms, part)
+            errors = error(times(coef, terms), part)
             if self.block.has_gaps:
                 errors[np.isnan(self.block.y[_chosen(rows), part])] = 0
             if weighted:
                 errors *= self.w[part].astype(dtype)
-            score += errors @ terms.T
+            score += times(errors, terms.T)
         return score @ self.axes.T / self.w.sum() + self.precision[rows] * theta
 
 
@@ -229,14 +237,14 @@ def _chosen(rows: Mask) -> Mask | slice:
 def _tally(x: NDArray[np.float32], block: Block, w: Floats, basis: Basis) -> tuple[Floats, Floats]:
     """Each term's weighted sum over a label's answers: as it is, and times the answer."""
     asked, said = np.tile(basis.sums, (len(block.y), 1)), np.zeros((len(block.y), len(x)))
-    totals = np.zeros(len(block.y))
+    totals, weighted = np.zeros(len(block.y)), np.any(w != 1)
     for part in chunks(slice(0, len(w))):
-        y, weights = block.y[:, part], w[part].astype(np.float32)
+        y = block.y[:, part]
         if block.has_gaps:
             gaps = np.isnan(y)
             asked -= (gaps * w[part]) @ x[:, part].T
             y = np.where(gaps, 0, y)
-        said += (y * weights) @ x[:, part].T
+        said += (y * w[part].astype(np.float32) if weighted else y) @ x[:, part].T
         totals += y @ w[part]
     said[:, 0] = totals
     return asked, said

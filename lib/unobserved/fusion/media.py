@@ -43,7 +43,7 @@ def by_medium(values: ByMedium, media: pd.Index, what: str) -> Floats:
 
 
 def price_list(table: pd.DataFrame) -> tuple[pd.Series, pd.Series | None]:
-    """The costs, and any caps, in a table with the columns `medium`, `cost` and optionally `cap`."""
+    """The costs and any caps, from a table with `medium`, `cost` and optionally `cap`."""
     table = table.set_index(find_column(table, "medium", what="table of costs"))
     costs = table[find_column(table, "cost", what="table of costs")]
     return costs, table[find_column(table, "cap")] if "cap" in map(fold, table) else None

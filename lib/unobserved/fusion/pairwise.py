@@ -92,7 +92,7 @@ def _log_likelihoods(models: Models) -> Floats:
     return total
 
 
-def _against(answers: NDArray[np.float32], chances: Floats) -> tuple[Floats, Floats]:
+def _against(answers: NDArray[np.float32], chances: Floats) -> tuple[np.ndarray, np.ndarray]:
     """The odds against each answer given, which are 0 for a gap, and the answer as ±1."""
     given = np.where(answers == 1, chances, 1 - chances).clip(1e-12)
     odds = np.where(np.isnan(answers), 0, (1 - given) / given)

@@ -36,7 +36,7 @@ def posterior_means(
     check_limit(f"coefficients of {name!r} for full Bayes", mode.size, MAX_COEFFICIENTS, remedy)
     x, y = surveys.design.x[:, block.rows], np.nan_to_num(block.y[span])
     w = (surveys.weights[block.rows] * ~np.isnan(block.y[span.start])).astype(np.float32)
-    binary = block.each("kind")[span.start] == "binary"
+    binary = block.kind[span.start] == "binary"
     # The intercept's prior is all but flat, and keeps a softmax's spare direction proper.
     precision = prior_strength(block)[span.start] * basis.precision * basis.sums[0] + 1e-2
     centre = np.c_[mode[:, :1], np.zeros_like(mode[:, 1:])]

@@ -14,7 +14,7 @@ from scipy import linalg
 from unobserved.core.columns import fold
 from unobserved.core.result import Floats
 from unobserved.fusion.estimators import Estimate
-from unobserved.fusion.models import Models, covariances, spectral
+from unobserved.fusion.models import Fit, Models, covariances, spectral
 from unobserved.fusion.surveys import chunks
 from unobserved.fusion.targets import Target
 
@@ -43,29 +43,19 @@ def _draw(models: Models, estimate: Estimate, rng: np.random.Generator) -> np.nd
     unmixed = _unmixing(models, estimate)
     answers = np.hstack([left.predict(part).astype(np.float32) for part in chunks(rows)])
     known = np.zeros((len(unmixed), answers.shape[1]), np.float32)
-    for part in chunks(rows):
-        known[: len(m.label), part.start - rows.start : part.stop - rows.start] = (
-            m.forward @ right.residuals(part)[0]
-        )
+    standardised = [
+        (m.forward @ right.residuals(part)[0]).astype(np.float32) for part in chunks(rows)
+    ]
+    np.concatenate(standardised, axis=1, out=known[: len(m.label)])
     for target, span in zip(left.block.targets, left.block.spans):
         own = np.flatnonzero(b.label == span.start)
         at, mean = own + len(m.label), answers[span].astype(float)
+        # A row of the inverse Cholesky factor is a regression on the coordinates before it.
         slopes = np.eye(len(unmixed))[at] - np.linalg.solve(unmixed[np.ix_(at, at)], unmixed[at])
         shift = b.back[span, own] @ (slopes.astype(np.float32) @ known)
         if target.kind == "continuous":
-            scale = np.abs(b.back[span, own] / np.diag(unmixed)[at]).sum() / (
-                left.spread[span] + 1e-300
-            )
-            errors = np.hstack(
-                [
-                    left.block.at(part)[span] - left.predict(part)[span]
-                    for part in chunks(left.block.rows)
-                ]
-            )[0]
-            chances = left.weights[left.block.rows] * ~np.isnan(errors)
-            answers[span] = (
-                mean + shift + scale * rng.choice(errors, mean.shape, p=chances / chances.sum())
-            )
+            unexplained = np.sum(1 / np.diag(unmixed)[at])
+            answers[span] = mean + shift + unexplained * _resample(left, span.start, mean.size, rng)
         else:
             answers[span] = _choose(mean, shift, rng)
         known[at] = b.forward[own, span] @ (answers[span] - mean)
@@ -88,6 +78,16 @@ def _unmixing(models: Models, estimate: Estimate) -> Floats:
         cross = roots[0] @ (down * sizes.clip(max=0.99)) @ across @ roots[1]
     whole = np.block([[m.correlation, cross.T], [cross, b.correlation]])
     return linalg.solve_triangular(np.linalg.cholesky(whole), np.eye(len(whole)), lower=True)
+
+
+def _resample(fit: Fit, label: int, count: int, rng: np.random.Generator) -> Floats:
+    """Draws of an amount's own residuals, which keep its skew."""
+    rows = fit.block.rows
+    errors = fit.block.y[label] - np.hstack(
+        [fit.predict(part)[label].copy() for part in chunks(rows)]
+    )
+    chances = fit.weights[rows] * ~np.isnan(errors)
+    return rng.choice(errors, count, p=chances / chances.sum())
 
 
 def _choose(mean: Floats, shift: Floats, rng: np.random.Generator) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy import special
 
 from unobserved.core.errors import InputError, listing
 from unobserved.core.result import Floats, Result, Seed
+from unobserved.core.threads import single_threaded
 from unobserved.fusion import diagnostics, media
 from unobserved.fusion.estimators import Estimate
 from unobserved.fusion.models import Fit, Models
@@ -74,14 +75,17 @@ class Fusion(Result):
         )
 
     @property
+    @single_threaded
     def correlation(self) -> pd.DataFrame:
         """Of each left target with each right one. It serves amounts of either sign."""
         return self._frame(self._tables.correlation())
 
+    @single_threaded
     def se(self, table: str = "conditional") -> pd.DataFrame:
         """Standard errors of the "conditional", "joint" or "lift" table."""
         return self._frame(self._tables.se(table, self._errors))
 
+    @single_threaded
     def tidy(self, table: str = "conditional") -> pd.DataFrame:
         """A row for each cell of the "conditional", "joint" or "lift" table, with its interval.
 
@@ -125,6 +129,7 @@ class Fusion(Result):
         return text if self.converged else f"{text} Some models did not settle."
 
     @cached_property
+    @single_threaded
     def independence(self) -> IndependenceTest | None:
         """The test of conditional independence, if any rows answered both."""
         return independence_test(self._models, self._rng(1)) if "both" in self.sizes else None
@@ -170,6 +175,7 @@ class Fusion(Result):
         """For each target, observed against fitted means in ten bins."""
         return self._by_side(diagnostics.calibrate)
 
+    @single_threaded
     def rank(self, costs: media.ByMedium | None = None) -> pd.DataFrame:
         """The right targets in order of `value` for each left one, and how sure that order is.
 
@@ -186,9 +192,9 @@ class Fusion(Result):
         linked, leeway = (
             tables.shift(table, shift) for shift in plausible_shifts(self._models, self.rho)
         )
-        offsets, rankings = tables.shift(table, self._estimate.offset), []
+        rankings = []
         for at, label in enumerate(self.joint.index):
-            errors = offsets[at] + blends @ tables.errors(table, self._errors, at)
+            errors = blends @ tables.errors(table, self._errors, at)
             if self.assumes_independence:
                 errors += strengths * linked[at] + rng.uniform(-1, 1, errors.shape) * leeway[at]
             if not (ranked := np.isfinite(values[at])).any():
@@ -200,7 +206,10 @@ class Fusion(Result):
             columns |= media.rank_draws(values[at, ranked], draws, self.level)
             rankings.append(pd.DataFrame(columns).sort_values("rank"))
         if not rankings:
-            raise InputError("No right target has an audience, so there is nothing to rank.")
+            raise InputError(
+                "No right target has an audience to rank: each is never chosen, or is an amount "
+                "with negative values. Cut such amounts into bands, or read fuse's correlation."
+            )
         return pd.concat(rankings, ignore_index=True)
 
     def plan(
@@ -230,6 +239,7 @@ class Fusion(Result):
         )
         return media.spend(offers, budget)
 
+    @single_threaded
     def fused(self, rng: Seed = 0) -> pd.DataFrame:
         """The right file with left answers drawn for it. Another `rng` gives another draw."""
         return fused_file(self._models, self._estimate, np.random.default_rng(rng))
@@ -258,6 +268,7 @@ class Fusion(Result):
             {name: values.ravel() for name, values in columns.items()}, cells
         ).reset_index()
 
+    @single_threaded
     def _by_side(self, table: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
         tables = {side: table(fit) for side, fit in self._fits.items()}
         return pd.concat(tables, names=["side"]).reset_index("side").reset_index(drop=True)

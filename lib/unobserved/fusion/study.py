@@ -63,7 +63,11 @@ def estimates(
 
 
 def score(estimates: pd.DataFrame) -> pd.DataFrame:
-    """Mean absolute deviation and bias and, net of the margins, correlation and slope."""
+    """Mean absolute deviation and bias and, net of the margins, correlation and slope.
+
+    If the direct method is among them, each also gets its deviation over direct's, and its mean
+    absolute gap from direct's estimates.
+    """
     net = estimates.sub(estimates["margin"], axis=0).drop(columns="margin").dropna()
     actual = net.pop("actual")
     errors = net.sub(actual, axis=0)
@@ -74,6 +78,9 @@ def score(estimates: pd.DataFrame) -> pd.DataFrame:
         "correlation": covariance / (net.std().replace(0, np.nan) * actual.std()),
         "slope": covariance / actual.var(),
     }
+    if "Direct" in net:
+        scores["over_direct"] = scores["mad"] / scores["mad"]["Direct"]
+        scores["from_direct"] = net.sub(net["Direct"], axis=0).abs().mean()
     return pd.DataFrame(scores).rename_axis("method")
 
 

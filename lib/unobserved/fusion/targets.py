@@ -52,8 +52,12 @@ class Block:
         return [slice(end - len(t.labels), end) for t, end in zip(self.targets, ends)]
 
     @cached_property
+    def kind(self) -> NDArray[np.str_]:
+        return self.each("kind")
+
+    @cached_property
     def continuous(self) -> Mask:
-        return self.each("kind") == "continuous"
+        return self.kind == "continuous"
 
     @cached_property
     def has_gaps(self) -> bool:

@@ -156,7 +156,9 @@ def demographics(rows: int, rng: np.random.Generator) -> pd.DataFrame:
             ),
             "Marital status": status,
             "Years married": graded(years, 1.5 * old).where(status == "married", years[0]),
-            "Education ended": graded(["14", "15", "16", "17-18", "19+"], 0.7 * means - 0.6 * old),
+            "Education ended": graded(
+                ["14", "15", "16", "17", "18", "19-20", "21+"], 0.7 * means - 0.6 * old
+            ),
             "Tenure": graded(
                 ["council", "private rent", "mortgage", "owned"],
                 0.6 * means + 0.5 * old,
@@ -174,7 +176,8 @@ def demographics(rows: int, rng: np.random.Generator) -> pd.DataFrame:
             "Full-time workers": np.minimum(rng.binomial(adults, special.expit(-0.8 * old)), 3),
             "Region": graded([f"region {letter}" for letter in "ABCDEFGHIJK"], 0.2 * means),
             "Income": graded(
-                ["<5k", "5-10k", "10-15k", "15-25k", "25-35k", "35k+"], means - 0.3 * old**2
+                ["<5k", "5-10k", "10-15k", "15-25k", "25-35k", "35-50k", "50k+"],
+                means - 0.3 * old**2,
             ),
         }
     )

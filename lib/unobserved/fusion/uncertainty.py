@@ -85,7 +85,7 @@ def _grouped(left: Floats, right: Floats, groups: int) -> NDArray[np.float32]:
     def deal(values: Floats) -> NDArray[np.float32]:
         dealt = np.zeros((-(-values.shape[1] // groups) * groups, len(values)), np.float32)
         dealt[: values.shape[1]] = values.T
-        return dealt.reshape(-1, groups, len(values)).transpose(1, 0, 2)
+        return dealt.reshape(len(dealt) // groups, groups, len(values)).transpose(1, 0, 2)
 
     return deal(left).mT @ deal(right)
 
@@ -108,7 +108,7 @@ def independence_test(
     b, _, m, _, w = joint_residuals(models)
     b, m = models.left.standardised.forward @ b, models.right.standardised.forward @ m
     groups = min(len(w), 200)
-    sums = _grouped(b * w, m, groups).reshape(groups, -1).astype(float)
+    sums = _grouped(b * w, m, groups).reshape(groups, len(b) * len(m)).astype(float)
     gram = sums @ sums.T
     signs = rng.choice([-1.0, 1.0], (flips, groups))
     beyond = np.sum(np.vecdot(signs @ gram, signs) >= gram.sum() * (1 - 1e-9))
