@@ -87,7 +87,9 @@ def against_lavaan() -> Iterator[Row]:
     table = synthetic(5_000, 4, 0.1, 3)
     table["x0"] = table["x0"].mask(np.random.default_rng(0).random(len(table)) < 0.1)
     sides = {f"y{j}": "x0 + x1 + x2" for j in range(4)}
-    yield regression("Gaps in a regressor (20 imputations)", table, sides, covariates="impute")
+    yield regression(
+        "Gaps in a regressor (20 imputations)", table, sides, missing_regressors="impute"
+    )
 
 
 def against_python() -> Iterator[Row]:

@@ -139,7 +139,7 @@ def test_no_convergence_is_flagged_and_warned_of(air):
         ({"design": np.ones((6, 2))}, "'b1' is aliased"),
         ({"design": {"a": {"Ozne": 1}}}, "Did you mean 'Ozone'"),
         ({"design": np.eye(6), "formula": "Ozone ~ Wind"}, "only list the responses"),
-        ({"covariates": "impute", "complete_rows": True}, "neither"),
+        ({"missing_regressors": "impute", "complete_rows": True}, "neither"),
         ({"base": {"Month": 5}}, "not a regressor"),
     ],
 )

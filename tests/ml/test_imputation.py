@@ -83,7 +83,7 @@ def test_imputed_regressors_remove_the_bias_of_dropping_rows(simulate):
     formula = "y0 + y1 ~ x + g"
     truth, fit = (
         uo.fit_ml(whole, formula),
-        uo.fit_ml(table, formula, covariates="impute", imputations=10),
+        uo.fit_ml(table, formula, missing_regressors="impute", imputations=10),
     )
     with pytest.warns(uo.UnobservedWarning, match="lack a regressor"):
         dropped = uo.fit_ml(table, formula)

@@ -52,7 +52,7 @@ class BayesFit(Result):
         return list(self._data.design.terms)
 
     @property
-    def covariates(self) -> list[Hashable]:
+    def regressors(self) -> list[Hashable]:
         """The columns that a new row needs."""
         return list(self._data.design.columns)
 

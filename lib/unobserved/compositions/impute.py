@@ -19,8 +19,10 @@ from unobserved.core.errors import (
     warn,
 )
 from unobserved.core.result import Seed
+from unobserved.core.threads import single_threaded
 
 
+@single_threaded
 def impute_parts(
     table: pd.DataFrame,
     *,

@@ -21,9 +21,9 @@ from unobserved.compositions.totals import conceal
 from unobserved.core.result import Floats, Mask
 
 FEWEST_ROWS, FEWEST_CELLS = 50, 600  # with fewer observed, there is too little to choose by
-MOST_ROWS = 10_000  # mixtures are fitted to a random sample of no more
+MAX_ROWS = 10_000  # mixtures are fitted to a random sample of no more
 DF = 5.0
-MOST_COMPONENTS, ROWS_EACH = 64, 25
+MAX_COMPONENTS, ROWS_EACH = 64, 25
 STEPS, FINAL_STEPS = 4, 3
 GAIN = 0.002  # a mixture must cut the blend's error by this share, or no larger one is tried
 
@@ -85,8 +85,8 @@ def fit_stack(
     whole = training = Evidence.of(parts)
     normal = fit_normal(whole, ratios=ratios, max_iter=max_iter, tol=tol)
     student = refit(whole, replace(normal.component, df=DF), max_iter=max_iter, tol=tol)
-    if len(whole) > MOST_ROWS:
-        sample = np.sort(rng.choice(len(whole), MOST_ROWS, replace=False))
+    if len(whole) > MAX_ROWS:
+        sample = np.sort(rng.choice(len(whole), MAX_ROWS, replace=False))
         parts, whole = parts.take(sample), whole.take(sample)
     count, sizes = _plan(parts)
     rounds = [_Round.of(parts, [normal, student], rng) for _ in range(count)]
@@ -134,7 +134,7 @@ def _plan(parts: Parts) -> tuple[int, list[int]]:
     rows, size = parts.values.shape
     # Non-detects blur the components, and each costs as much to fit as several gaps.
     rows_each = max(ROWS_EACH, size) * min(3, 1 + 12 * parts.censored.mean())
-    largest = min(MOST_COMPONENTS, int(rows / rows_each))
+    largest = min(MAX_COMPONENTS, int(rows / rows_each))
     rounds = int(np.clip(4000 // (rows + parts.censored.sum()), 1 if rows > 4000 else 2, 6))
     return rounds, [count for count in (largest // 9, largest // 3, largest) if count > 1]
 

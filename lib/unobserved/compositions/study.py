@@ -25,7 +25,7 @@ from unobserved.core.result import Floats, Mask, Seed
 
 PAPER = ("knn", "simplex_mean", "pcr")
 TITLES = {**METHODS, "oracle": "Oracle"}
-MOST_TRIALS = 50  # rows that `row_by_row` tries
+MAX_TRIALS = 50  # rows that `row_by_row` tries
 MAX_SIMULATED_ROWS = 20_000_000
 PARTS = 5
 
@@ -50,7 +50,7 @@ def row_by_row(
     columns = whole.names.isin(names)
     if not 0 < len(names) < len(columns):
         raise InputError("Hide at least one part, and leave at least one.")
-    rows = np.sort(generator.permutation(len(table))[:MOST_TRIALS])
+    rows = np.sort(generator.permutation(len(table))[:MAX_TRIALS])
     lines = []
     for row in rows:
         cells = np.outer(np.arange(len(table)) == row, columns)

@@ -15,11 +15,13 @@ from unobserved.compositions.stack import hide
 from unobserved.compositions.totals import Total, conceal
 from unobserved.core.errors import InputError, check_choice, check_share
 from unobserved.core.result import Mask, Seed
+from unobserved.core.threads import single_threaded
 
-MOST_ROWS = 5_000  # a longer table is judged on a random sample of its rows
-MOST_ROUNDS, ENOUGH_ROWS = 10, 300
+MAX_ROWS = 5_000  # a longer table is judged on a random sample of its rows
+MAX_ROUNDS, ENOUGH_ROWS = 10, 300
 
 
+@single_threaded
 def cross_validate(
     table: pd.DataFrame,
     *,
@@ -48,13 +50,13 @@ def cross_validate(
         table, parts=parts, total=total, limits=limits, zeros=zeros, drop_sparse=drop_sparse
     )
     known, generator = request.parts, np.random.default_rng(rng)
-    if len(known.index) > MOST_ROWS:
-        known = known.take(np.sort(generator.choice(len(known.index), MOST_ROWS, replace=False)))
+    if len(known.index) > MAX_ROWS:
+        known = known.take(np.sort(generator.choice(len(known.index), MAX_ROWS, replace=False)))
     masks = [hide(known, generator)]
     if not (rows := masks[0].any(axis=1).sum()):
         raise InputError("No row has enough observed parts to hide some and keep a ratio to go by.")
     masks += [
-        hide(known, generator) for _ in range(1, min(MOST_ROUNDS, math.ceil(ENOUGH_ROWS / rows)))
+        hide(known, generator) for _ in range(1, min(MAX_ROUNDS, math.ceil(ENOUGH_ROWS / rows)))
     ]
     seed, scores = int(generator.integers(2**32)), []
     for method in methods:

@@ -16,9 +16,9 @@ from unobserved.core.errors import InputError
 from unobserved.core.result import Floats
 from unobserved.figures.theme import BLUE, GREY, ORANGE, PALETTE, RED, canvas, shorten, themed
 
-MOST_POINTS = 3000
-MOST_PARTS = 30
-MOST_ARROWS = 15
+MAX_POINTS = 3000
+MAX_PARTS = 30
+MAX_ARROWS = 15
 
 _CORNERS = np.array([[0.5, math.sqrt(0.75)], [0, 0], [1, 0]])
 
@@ -72,7 +72,7 @@ def biplot(table: pd.DataFrame, *, marked: pd.Series | None = None) -> Figure:
     _rows(ax, scores, marked)
     names, placed = shorten(table.columns, width=14), np.full((1, 2), np.inf)
     reach = np.linalg.norm(rays, axis=1).max()
-    for j in np.argsort(-length)[:MOST_ARROWS]:
+    for j in np.argsort(-length)[:MAX_ARROWS]:
         direction = rays[j] / max(np.linalg.norm(rays[j]), 1e-12)
         spots = rays[j] + reach * np.linspace(0.08, 0.5, 12)[:, None] * direction
         clear = (abs(spots[:, None] - placed) > [0.13 * reach, 0.08 * reach]).any(axis=2)
@@ -84,8 +84,8 @@ def biplot(table: pd.DataFrame, *, marked: pd.Series | None = None) -> Figure:
     ax.plot(*placed[1:].T * 1.08, alpha=0)  # room for the labels
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xlabel=f"Component 1 ({share[0]:.0%})", ylabel=f"Component 2 ({share[1]:.0%})")
-    if len(names) > MOST_ARROWS:
-        ax.set_title(f"The {MOST_ARROWS} longest of {len(names)} arrows", fontsize="small")
+    if len(names) > MAX_ARROWS:
+        ax.set_title(f"The {MAX_ARROWS} longest of {len(names)} arrows", fontsize="small")
     return figure
 
 
@@ -95,7 +95,7 @@ def unrecorded(result: Imputation) -> Figure:
     counts = result.counts
     shares = counts.drop(columns="observed").div(counts.sum(axis=1), axis=0)
     shares = shares[shares.any(axis=1)] if shares.any(axis=None) else shares
-    shown = shares.loc[shares.sum(axis=1).nlargest(MOST_PARTS).index]
+    shown = shares.loc[shares.sum(axis=1).nlargest(MAX_PARTS).index]
     figure, ax = canvas(height=1.3 + 0.2 * len(shown))
     y, left = np.arange(len(shown)), np.zeros(len(shown))
     for (kind, share), colour in zip(shown.items(), (BLUE, ORANGE, GREY)):
@@ -115,7 +115,7 @@ def unrecorded(result: Imputation) -> Figure:
 def filled(result: Imputation) -> Figure:
     """Each part's imputed values beside its observed ones, on a log scale."""
     counts = result.filled.sum()
-    names = counts[counts > 0].nlargest(MOST_PARTS).index
+    names = counts[counts > 0].nlargest(MAX_PARTS).index
     figure, ax = canvas(height=1.4 + 0.3 * len(names))
     for y, name in enumerate(names):
         for imputed, colour, label in ((False, BLUE, "Observed"), (True, RED, "Imputed")):
@@ -194,7 +194,7 @@ def panels(summary: pd.DataFrame, *, label: str) -> Figure:
 def _rows(ax: Axes, points: Floats, marked: pd.Series | None) -> None:
     """Rows as points, evenly thinned if there are too many to see."""
     imputed = np.zeros(len(points), dtype=bool) if marked is None else np.asarray(marked, bool)
-    step = math.ceil(len(points) / MOST_POINTS)
+    step = math.ceil(len(points) / MAX_POINTS)
     points, imputed = points[::step], imputed[::step]
     look = {"s": 30 if len(points) < 300 else 9, "alpha": 0.75, "linewidth": 0, "ax": ax}
     for rows, colour, marker, label in (
@@ -218,4 +218,4 @@ def _log_axis(ax: Axes, which: str) -> None:
 
 
 def _cut(label: str, parts: int) -> str:
-    return label + (f" (the {MOST_PARTS} most affected of {parts} parts)" * (parts > MOST_PARTS))
+    return label + (f" (the {MAX_PARTS} most affected of {parts} parts)" * (parts > MAX_PARTS))

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from unobserved.figures.theme import PALETTE, canvas, shorten, themed
 
-MOST_PANELS = 12
+MAX_PANELS = 12
 _MARKERS = "osD^vPX*"
 
 
@@ -25,10 +25,10 @@ def against_parameters(summary: pd.DataFrame, by: Sequence[str]) -> Figure:
     lines = summary[hue].unique()
     cuts = [
         f"first {most} of {count} {what}"
-        for most, count, what in [(MOST_PANELS, len(panels), "panels"), (8, len(lines), "lines")]
+        for most, count, what in [(MAX_PANELS, len(panels), "panels"), (8, len(lines), "lines")]
         if count > most
     ]
-    panels, lines = panels[:MOST_PANELS], lines[:8]
+    panels, lines = panels[:MAX_PANELS], lines[:8]
     rows = math.ceil(len(panels) / 3)
     figure, axes = canvas(
         rows,

@@ -39,7 +39,7 @@ def fit_ml(
     covariance: Any = "full",
     ridge: float = 0.0,
     complete_rows: bool = False,
-    covariates: str = "drop",
+    missing_regressors: str = "drop",
     imputations: int = 20,
     start: Any = "filled",
     accelerate: bool = True,
@@ -73,7 +73,7 @@ def fit_ml(
         Shrink the correlations toward 0, with the weight of this many rows.
     complete_rows
         Use only the rows without a gap, for comparison.
-    covariates, imputations, rng
+    missing_regressors, imputations, rng
         Rows that lack a regressor are left out with a warning (``"drop"``). With ``"impute"``
         the regressors are imputed by chained equations, and the result is a `PooledFit`.
     start
@@ -92,9 +92,11 @@ def fit_ml(
     """
     table = as_table(table).copy(deep=False)
     settings = Settings(covariance, ridge, start, accelerate, max_iter, tol, level)
-    check_choice("covariates", covariates, ("drop", "impute"))
-    if covariates == "impute" and (complete_rows or design is not None):
-        raise InputError('covariates="impute" goes with neither complete_rows nor a design.')
+    check_choice("missing_regressors", missing_regressors, ("drop", "impute"))
+    if missing_regressors == "impute" and (complete_rows or design is not None):
+        raise InputError(
+            'missing_regressors="impute" goes with neither complete_rows nor a design.'
+        )
     read = functools.partial(read_model, formula=formula, categorical=categorical, base=base, by=by)
     model = read(table)
     names = model.responses
@@ -109,10 +111,12 @@ def fit_ml(
         return estimate(table, y, regressors, used, settings)
 
     lacking = model.design.lacks(table)
-    if covariates == "impute" and lacking.any():
+    if missing_regressors == "impute" and lacking.any():
         return _impute_covariates(table, y, model, settings, imputations, rng)
     named = listing(name for name in model.design.columns if table[name].hasnans)
-    used = _usable(lacking, y, complete_rows, named, ' To keep them, use covariates="impute".')
+    used = _usable(
+        lacking, y, complete_rows, named, ' To keep them, use missing_regressors="impute".'
+    )
     regressors = from_model(*_drop_lost_levels(table, model, used, read))
     return estimate(table, y, regressors, used, settings)
 

@@ -27,7 +27,7 @@ _SAME_IN_EVERY_FIT = (
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PooledFit(Result):
-    """What ``fit_ml(..., covariates="impute")`` returns if any row lacks a regressor.
+    """What ``fit_ml(..., missing_regressors="impute")`` returns if any row lacks a regressor.
 
     The gaps in the responses are handled by each fit's likelihood, and those in the regressors by
     the spread between the fits. There is no one log-likelihood; each of `fits` has its own.

@@ -18,7 +18,7 @@ from unobserved.reporting.jobs import Job, digest, plan
 from unobserved.reporting.notebooks import Notebook
 from unobserved.reporting.parameters import load_yaml
 
-MOST_POINTS = 10_000
+MAX_POINTS = 10_000
 
 Grid: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -52,7 +52,7 @@ def expand(notebook: Notebook, grid: Grid, *, pages: bool = False) -> list[Point
     if empty := [name for name, axis in {"points": explicit, **axes}.items() if not len(axis)]:
         raise InputError(f"The grid has no values for {listing(empty)}. Give some, or remove it.")
     size = len(explicit) * math.prod(map(len, axes.values()))
-    check_limit("points in the grid", size, MOST_POINTS, "Use fewer values, or several sweeps.")
+    check_limit("points in the grid", size, MAX_POINTS, "Use fewer values, or several sweeps.")
 
     jobs: dict[str, Job] = {}
     for point, *values in itertools.product(explicit, *axes.values()):
@@ -70,7 +70,7 @@ def _is_axis(notebook: Notebook, name: str, value: Any) -> bool:
         return False
     parameter = notebook.parameters.get(name)
     if parameter is not None and parameter.allows("list"):
-        return any(isinstance(item, list | tuple) for item in value[:MOST_POINTS])
+        return any(isinstance(item, list | tuple) for item in value[:MAX_POINTS])
     return True
 
 

@@ -23,14 +23,14 @@ from unobserved.reporting.provenance import (
     file_hash,
     versions,
 )
-from unobserved.reporting.text import MOST_ROWS, Prose, escape, markdown_table, prose
+from unobserved.reporting.text import MAX_ROWS, Prose, escape, markdown_table, prose
 
 __all__ = ["File", "Page", "prose"]
 
 File: TypeAlias = str
 """The type of a parameter that names an input file, which is then checked, hashed and shipped."""
 
-MOST_NOTICES = 8
+MAX_NOTICES = 8
 
 _VERDICTS = {True: "Holds", False: "Fails", "partly": "Partly", None: "Not tested"}
 _SHOW_WARNING = warnings.showwarning
@@ -125,7 +125,7 @@ class Page:
         *,
         digits: int = 3,
         formats: str | Mapping[Any, str] | None = None,
-        rows: int = MOST_ROWS,
+        rows: int = MAX_ROWS,
     ) -> None:
         """Show a rounded table. Its label and caption are the cell's options."""
         _show(markdown_table(pd.DataFrame(table), digits=digits, formats=formats, rows=rows))
@@ -222,8 +222,8 @@ class Page:
         parts = [f"::: {{.finding}}\n{self._finding}\n:::"] if self._finding else []
         if self._notices:
             notices = [f"- {notice}" for notice in self._notices]
-            if len(notices) > MOST_NOTICES:
-                notices[MOST_NOTICES:] = [f"- And {len(notices) - MOST_NOTICES} more."]
+            if len(notices) > MAX_NOTICES:
+                notices[MAX_NOTICES:] = [f"- And {len(notices) - MAX_NOTICES} more."]
             parts.append("\n\n".join(["::: {.notices}\n**Read first**", *notices]) + "\n:::")
         if self._top is not None:
             self._top.update(Markdown("\n\n".join(parts)))

@@ -23,6 +23,7 @@ class Run:
     """A run directory, new or stored."""
 
     path: Path
+    _MANIFEST = store.RUN
 
     @property
     def page(self) -> Path:
@@ -30,14 +31,17 @@ class Run:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """The parameters, input hashes and versions in ``run.json``."""
-        return store.require_manifest(Path(self.path))
+        """What the directory records of itself, such as its parameters and its files' hashes."""
+        manifest = store.read_manifest(Path(self.path), self._MANIFEST)
+        if manifest is None:
+            raise InputError(f"{self.path} has no {self._MANIFEST} of ours. Name one that has.")
+        return manifest
 
     def tidy(self) -> "pd.DataFrame":
-        """The headline results: `measure`, `item`, `value`, `lower` and `upper`."""
+        """``results.csv``: `measure`, `item`, `value`, `lower` and `upper`."""
         from unobserved.reporting.results import read_results
 
-        return read_results(Path(self.path, "results.csv"))
+        return read_results(Path(self.path, "results.csv"), text=self.manifest.get("text", []))
 
 
 def render(

@@ -67,13 +67,6 @@ def read_manifest(folder: Path, name: str = RUN) -> dict[str, Any] | None:
     return manifest if inside and "fingerprint" in manifest else None
 
 
-def require_manifest(folder: Path, name: str = RUN) -> dict[str, Any]:
-    manifest = read_manifest(folder, name)
-    if manifest is None:
-        raise InputError(f"{folder} has no {name} of ours. Name the directory that holds one.")
-    return manifest
-
-
 def is_current(folder: Path, job: Job, name: str = RUN) -> bool:
     """Whether the folder holds, whole, the run that this job would make."""
     manifest = read_manifest(folder, name)

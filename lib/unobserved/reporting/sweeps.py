@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
@@ -23,25 +22,14 @@ from unobserved.reporting.pool import Failure, run_here
 from unobserved.reporting.progress import bar, console, status
 from unobserved.reporting.runs import Run
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 SWEEP = "sweep.json"
 
 
 @dataclass(frozen=True)
-class Sweep:
-    """A sweep directory, new or stored."""
+class Sweep(Run):
+    """A sweep directory. Its results also have `point`, and a column for each swept parameter."""
 
-    path: Path
-
-    @property
-    def page(self) -> Path:
-        return Path(self.path, "report.html")
-
-    @property
-    def manifest(self) -> dict[str, Any]:
-        return store.require_manifest(Path(self.path), SWEEP)
+    _MANIFEST = SWEEP
 
     @property
     def points(self) -> dict[str, Run]:
@@ -52,12 +40,6 @@ class Sweep:
     def failures(self) -> dict[str, str]:
         """The error of each point that failed."""
         return self.manifest["failures"]
-
-    def tidy(self) -> "pd.DataFrame":
-        """``results.csv``: `point`, each swept parameter, and the columns of a run's results."""
-        from unobserved.reporting.results import read_results
-
-        return read_results(Path(self.path, "results.csv"), text=self.manifest["text"])
 
 
 def sweep(

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-MOST_ROWS = 40
-MOST_COLUMNS = 13
-MOST_NAMES = 12
+MAX_ROWS = 40
+MAX_COLUMNS = 13
+MAX_NAMES = 12
 
 _ACTIVE = re.compile(rf"[{re.escape(string.punctuation)}]")
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f]+")
@@ -44,9 +44,9 @@ def prose(template: str, /, **values: object) -> Prose:
 class _Escaping(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, list | tuple | pd.Index | np.ndarray):
-            items = [self.format_field(item, format_spec) for item in value[:MOST_NAMES]]
-            if len(value) > MOST_NAMES:
-                items.append(f"{len(value) - MOST_NAMES:,} more")
+            items = [self.format_field(item, format_spec) for item in value[:MAX_NAMES]]
+            if len(value) > MAX_NAMES:
+                items.append(f"{len(value) - MAX_NAMES:,} more")
             return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
         return escape(_show(value, format_spec))
 
@@ -82,14 +82,14 @@ def markdown_table(
     *,
     digits: int = 3,
     formats: str | Mapping[Any, str] | None = None,
-    rows: int = MOST_ROWS,
+    rows: int = MAX_ROWS,
 ) -> Prose:
     """A rounded pipe table, cut to a legible size with a line that says so.
 
     The index is shown unless it is an unnamed row counter. `formats` is a format for every
     number, or one for each column; otherwise a column gets about `digits` significant digits.
     """
-    shown = table.iloc[:rows, :MOST_COLUMNS]
+    shown = table.iloc[:rows, :MAX_COLUMNS]
     columns: list[tuple[Any, list[str], bool]] = []
     if table.index.name is not None or table.index.dtype.kind not in "iu":
         for level, name in enumerate(shown.index.names):

@@ -22,7 +22,7 @@ import pyarrow.csv
 from unobserved.core.columns import fold
 from unobserved.core.errors import InputError, check_limit, listing, suggest
 from unobserved.core.result import Ints
-from unobserved.core.tables.options import MOST_BYTES, MOST_COLUMNS, Options
+from unobserved.core.tables.options import MAX_BYTES, MAX_COLUMNS, Options
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, as a comma may be a decimal mark
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb18030"]
@@ -43,7 +43,7 @@ class Grid:
 
 
 def from_text(raw: bytes, options: Options, notes: list[str]) -> Grid:
-    check_limit("bytes of text", len(raw), MOST_BYTES, "Save the table as Parquet.")
+    check_limit("bytes of text", len(raw), MAX_BYTES, "Save the table as Parquet.")
     encodings = [options.encoding] if options.encoding else _ENCODINGS
     fits = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=1.0)
     decoded = min(fits, key=lambda fit: not fit.encoding.startswith("utf"), default=None)
@@ -180,7 +180,7 @@ def _find_header(rows: list[list[str]], options: Options, notes: list[str]) -> i
 
 def _parse_regular(body: str, separator: str, width: int) -> list[pa.Array] | None:
     """The columns of a body with `width` plain cells in every row; otherwise nothing."""
-    check_limit("columns", width, MOST_COLUMNS, "Keep the columns that you need.")
+    check_limit("columns", width, MAX_COLUMNS, "Keep the columns that you need.")
     if body.count('"') % 2 or f'{separator} "' in body or "\n#" in body:
         return None
     names = list(map(str, range(width)))
@@ -240,7 +240,7 @@ def _finish(
     notes: list[str],
 ) -> Grid:
     """Trim the cells, drop the rows and unnamed columns that hold nothing, and name the rest."""
-    check_limit("columns", len(header), MOST_COLUMNS, "Keep the columns that you need.")
+    check_limit("columns", len(header), MAX_COLUMNS, "Keep the columns that you need.")
     names, kept = [], []
     used = np.zeros(len(columns[0]), dtype=bool)
     for position, (name, column) in enumerate(zip(header, columns), 1):

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from unobserved.core.errors import InputError, check_choice, check_count, suggest
 
-MOST_COLUMNS = 20_000
-MOST_BYTES = 2_000_000_000
+MAX_COLUMNS = 20_000
+MAX_BYTES = 2_000_000_000
 
 
 @dataclass(frozen=True)

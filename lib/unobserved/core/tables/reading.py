@@ -12,7 +12,7 @@ import pandas as pd
 
 from unobserved.core.errors import InputError
 from unobserved.core.tables import cells, layout, typed
-from unobserved.core.tables.options import MOST_BYTES, Options
+from unobserved.core.tables.options import MAX_BYTES, Options
 
 _TYPED = {".parquet": typed.from_parquet, ".pq": typed.from_parquet} | dict.fromkeys(
     [".sav", ".zsav", ".dta"], typed.from_labelled
@@ -96,7 +96,7 @@ def read(path: Path, **given: Any) -> Reading:
             grid = layout.from_workbook(path, options, notes)
         else:
             with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
-                raw = file.read(MOST_BYTES + 1) if suffix == ".gz" else file.read()
+                raw = file.read(MAX_BYTES + 1) if suffix == ".gz" else file.read()
             grid = layout.from_text(raw, options, notes)
         table, spelt = cells.convert(grid, options, notes)
     except InputError as error:
