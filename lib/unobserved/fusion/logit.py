@@ -167,7 +167,7 @@ class Loss:
     def minimise(self, descent: Descent, slope: Floats, rows: Mask) -> Mask:
         """Move `rows` from where their gradient is `slope`, and say which reached a minimum."""
         noise = 1e-7 / np.sqrt(descent.dot(descent.curvature[:, :1], descent.curvature[:, :1]))
-        descent.run(self.gradient, slope, rows, np.maximum(noise, 1e-5))
+        descent.run(self.gradient, slope, rows, np.maximum(noise, 5e-6))
         unsettled = rows & ~descent.lost
         for _ in range(_NEWTON_STEPS):
             if unsettled.any():
@@ -188,7 +188,7 @@ class Loss:
                 lambda move, part: link.change(means[chosen, part], move),
             )
 
-        descent.run(linearised, slope, rows, 2e-8)
+        descent.run(linearised, slope, rows, 1.5e-8)
         return np.sqrt(descent.dot(descent.theta - anchor, descent.theta - anchor))[:, 0]
 
     def gradient(

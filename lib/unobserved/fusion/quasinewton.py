@@ -8,7 +8,7 @@ import numpy as np
 from unobserved.core.result import Floats, Ints, Mask
 
 _STEPS = 200
-_MEMORY = 10
+_MEMORY = 16
 _FLAT = 1e-5  # a curvature this far below the first guess: the minimum lies at infinity
 
 
