@@ -14,7 +14,7 @@ dependencies:
   - pyyaml=6.0
   - quarto=1.9
   - rich=15.0
-  - typer=0.27
+  - click=8.5
   - distributed=2026.8
   # Statistics and figures
   - arviz-stats=1.3

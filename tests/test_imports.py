@@ -9,7 +9,7 @@ import pytest
 import unobserved as uo
 from unobserved.core.shipped import PACKAGE
 
-METHODS = {"bayes", "compositions", "fusion", "ml"}
+METHODS = ["bayes", "compositions", "fusion", "ml"]
 ALLOWED = {
     "core": set(),
     **{method: {"core"} for method in METHODS},

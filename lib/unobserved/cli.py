@@ -5,74 +5,52 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from unobserved import __version__
 from unobserved.core.errors import InputError, UnobservedError
 
-app = typer.Typer(
-    help="Reports on what a data set did not record.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-Name = Annotated[str, typer.Argument(metavar="NAME", help="A report, or the path of a notebook.")]
+_PATH = click.Path(path_type=Path, readable=False)
 
 
-@app.callback(invoke_without_command=True)
-def _options(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-) -> None:
-    if version:
-        print(__version__)
-        raise typer.Exit
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def commands() -> None:
+    """Reports on what a data set did not record. NAME is a report, or the path of a notebook."""
 
 
-@app.command("list")
-def list_command(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+@commands.command("list")
+@click.argument("name", required=False)
+def list_command(name: str | None) -> None:
     """List the reports, or one report's parameters."""
     from unobserved.reporting.notebooks import find, list_reports
 
-    if name is None:
-        reports = list_reports()
-        for kind, heading in [
-            ("template", "On your own data"),
-            ("study", "Studies of the sources"),
-        ]:
-            print(heading)
-            for report in reports:
-                if report.kind == kind:
-                    print(f"  {report.name:<14}{report.question}")
-        print("\nFor a report's parameters: unobserved list NAME")
+    if name is not None:
+        report = find(name)
+        click.echo(f"{report.title or report.name}\n{report.question}\n")
+        for each in report.parameters.values():
+            default = json.dumps(each.default, ensure_ascii=False, default=str)
+            click.echo(f"{each.name}: {each.type} = {default}\n    {each.meaning}".rstrip())
         return
-    report = find(name)
-    print(f"{report.title or report.name}\n{report.question}\n")
-    for each in report.parameters.values():
-        default = json.dumps(each.default, ensure_ascii=False, default=str)
-        print(f"{each.name}: {each.type} = {default}\n    {each.meaning}".rstrip())
+    reports = list_reports()
+    for kind, heading in [("template", "On your own data"), ("study", "Studies of the sources")]:
+        click.echo(heading)
+        for report in reports:
+            if report.kind == kind:
+                click.echo(f"  {report.name:<14}{report.question}")
+    click.echo("\nFor a report's parameters: unobserved list NAME")
 
 
-@app.command("render")
+@commands.command("render")
+@click.argument("name")
+@click.option("-p", "pairs", nargs=2, multiple=True, metavar="KEY VALUE", help="Set a parameter.")
+@click.option("-f", "--file", type=_PATH, help="Parameters in YAML; -p overrides them.")
+@click.option("-o", "--output", type=_PATH, help="The run directory. [default: runs/NAME]")
+@click.option("--pdf", is_flag=True, help="Write report.pdf too.")
 def render_command(
-    name: Name,
-    pairs: Annotated[
-        list[str] | None,
-        typer.Option(
-            "-p", "--parameter", metavar="KEY VALUE", click_type=(str, str), help="Set a parameter."
-        ),  # type: ignore[call-overload]
-    ] = None,
-    file: Annotated[
-        Path | None, typer.Option("-f", "--file", help="Parameters in YAML; -p overrides them.")
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", help="The run directory. [default: runs/NAME]")
-    ] = None,
-    pdf: Annotated[bool, typer.Option("--pdf", help="Write report.pdf too.")] = False,
+    name: str, pairs: list[tuple[str, str]], file: Path | None, **options: Any
 ) -> None:
     """Run a report, and print the page to open."""
     from unobserved.reporting.parameters import load_yaml
@@ -81,28 +59,20 @@ def render_command(
     parameters = (load_yaml(file) or {}) if file else {}
     if not isinstance(parameters, dict):
         raise InputError(f"{file} must have one line of 'name: value' for each parameter.")
-    print(render(name, parameters | dict(pairs or []), output=output, pdf=pdf).page)  # type: ignore[arg-type]
+    click.echo(render(name, parameters | dict(pairs), **options).page)
 
 
-@app.command("sweep")
-def sweep_command(
-    name: Name,
-    grid: Annotated[Path, typer.Argument(metavar="GRID", help="The values to run, in YAML.")],
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", help="The sweep directory. [default: runs/NAME-sweep]"),
-    ] = None,
-    jobs: Annotated[
-        int | None, typer.Option("-j", "--jobs", help="Points at once. [default: one a core]")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
-    timeout: Annotated[float, typer.Option(help="Seconds allowed for each point.")] = 3600,
-    pages: Annotated[bool, typer.Option("--pages", help="Render a page for every point.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and list the points.")] = False,
-) -> None:
-    """Run a report over a grid of parameters, and compare the results."""
+@commands.command("sweep")
+@click.argument("name")
+@click.argument("grid", type=_PATH)
+@click.option("-o", "--output", type=_PATH, help="The sweep directory. [default: runs/NAME-sweep]")
+@click.option("-j", "--jobs", type=int, help="Points at once. [default: one a core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+@click.option("--timeout", default=3600.0, show_default=True, help="Seconds for each point.")
+@click.option("--pages", is_flag=True, help="Render a page for every point.")
+@click.option("--dry-run", is_flag=True, help="Check and list the points.")
+def sweep_command(name: str, grid: Path, dry_run: bool, **options: Any) -> None:
+    """Run a report over the GRID of parameters in a YAML file."""
     from unobserved.reporting.grids import expand
     from unobserved.reporting.notebooks import find
     from unobserved.reporting.sweeps import sweep
@@ -110,36 +80,32 @@ def sweep_command(
     if dry_run:
         points = expand(find(name), grid)
         for point in points:
-            print(point.name, json.dumps(point.job.given, ensure_ascii=False))
-        print(f"{len(points):,} points")
+            click.echo(f"{point.name} {json.dumps(point.job.given, ensure_ascii=False)}")
+        click.echo(f"{len(points):,} points")
         return
-    done = sweep(
-        name, grid, output=output, jobs=jobs, scheduler=scheduler, timeout=timeout, pages=pages
-    )
-    print(done.page)
+    done = sweep(name, grid, **options)
+    click.echo(done.page)
     if done.failures:
-        first = next(iter(done.failures.values()))
         raise UnobservedError(
             f"{len(done.failures)} of {len(done.points)} points failed, as the page lists. "
-            f"The first: {first}"
+            f"The first: {next(iter(done.failures.values()))}"
         )
 
 
-@app.command("copy")
-def copy_command(
-    name: Name,
-    destination: Annotated[Path | None, typer.Argument(metavar="[PATH]")] = None,
-) -> None:
-    """Copy a report's notebook, to edit and then render by its path."""
+@commands.command("copy")
+@click.argument("name")
+@click.argument("path", type=_PATH, required=False)
+def copy_command(name: str, path: Path | None) -> None:
+    """Copy a report's notebook, to edit and render by its path."""
     from unobserved.reporting.notebooks import copy
 
-    print(copy(name, destination))
+    click.echo(copy(name, path))
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app()
+        commands()
     except (UnobservedError, OSError) as error:
         if os.environ.get("UNOBSERVED_TRACEBACK"):
             raise

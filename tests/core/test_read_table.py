@@ -250,7 +250,8 @@ def test_untouched_cells_come_back_as_they_were_spelt(save, tmp_path):
 def test_written_tables_hold_no_live_formula(tmp_path):
     texts = ["=1+1", "@SUM(A1)", "+cmd", " -2+3", "-2.5", "-", 'a,"b"', "年"]
     table = pd.DataFrame({"=name": texts, "x": -1.5})
-    assert uo.write_table(table, path := tmp_path / "out.csv") == 5
+    path = tmp_path / "out.csv"
+    assert uo.write_table(table, path) == 5
     header, *rows = csv.reader(io.StringIO(path.read_text("utf-8-sig")))
     assert header == ["'=name", "x"]
     assert [row[0] for row in rows] == [f"'{text}" for text in texts[:4]] + texts[4:]
@@ -298,11 +299,11 @@ def test_any_small_table_reads_back_equal_or_is_refused(
         return text if dialect[1] == "." else text.translate(str.maketrans(".,", ",."))
 
     text = io.StringIO(newline="")
-    text.write(title and title + ending)
-    writer = csv.writer(text, delimiter=dialect[0], lineterminator=ending)
+    text.write(title and title + "\r\n")
+    writer = csv.writer(text, delimiter=dialect[0])
     writer.writerows([list(columns), *(map(spell, row) for row in zip(*columns.values()))])
     try:
-        table = uo.read_table(save(text.getvalue().encode(encoding)))
+        table = uo.read_table(save(text.getvalue().replace("\r\n", ending).encode(encoding)))
     except uo.InputError as refusal:
         assert "decimal=" in str(refusal)
     else:

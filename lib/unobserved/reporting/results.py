@@ -13,15 +13,14 @@ from unobserved.reporting.provenance import RESULT_COLUMNS
 def read_results(source: Path, *, text: Collection[str] = ()) -> pd.DataFrame:
     """The table as it was written. Its labels, and the columns in `text`, stay text."""
     labels = ["point", *RESULT_COLUMNS[:2], *text]
-    table = pd.read_csv(
-        source,
-        dtype=dict.fromkeys(labels, "str") | dict.fromkeys(RESULT_COLUMNS[2:], "float"),
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
-    )
-    for name in table.columns.intersection(labels):  # less the apostrophe that guards a formula
-        table[name] = table[name].fillna("").str.replace(r"^'(\s*[-+=@])", r"\1", regex=True)
+    table = pd.read_csv(source, dtype="str", keep_default_na=False)
+    for name, cells in table.items():
+        if name in labels:  # less the apostrophe that guards a formula
+            table[name] = cells.str.replace(r"^'(\s*[-+=@])", r"\1", regex=True)
+        elif name in RESULT_COLUMNS:
+            table[name] = cells.mask(cells == "").astype(float)
+        else:
+            table[name] = [json.loads(cell) for cell in cells]
     return table
 
 
