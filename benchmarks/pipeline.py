@@ -28,7 +28,7 @@ def call(program: str, *arguments: object, folder: Path, check: bool = True) -> 
 
 def run(check: Path | None) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
-        for part in (start_up, files, reports, sweeps):
+        for part in (start_up, files, reports, larger_reports, sweeps):
             yield from part(Path(name))
 
 
@@ -79,6 +79,55 @@ def reports(folder: Path) -> Iterator[Row]:
         render = functools.partial(call, "unobserved", "render", report.name, folder=folder)
         peer = ("empty notebook, stock tools", theirs) if report.kind == "template" else ()
         yield Row(f"`render {report.name}`", "s", wall(render, repeats=2), *peer)
+
+
+def larger_reports(folder: Path) -> Iterator[Row]:
+    """Each template on its default table resampled to ten times the rows, and on a wide one."""
+    rng = np.random.default_rng(0)
+
+    def tenfold(table: pd.DataFrame) -> pd.DataFrame:
+        return table.sample(10 * len(table), replace=True, random_state=rng)
+
+    hobbies = uo.fusion.hobbies().split(0.1)
+    limits = dict(uo.example("lapaloma_limits").to_numpy())
+    star = (
+        uo.example("star").dropna(subset="stark").filter(regex="^read|^math|gender|(star|lunch)k")
+    )
+    wide = pd.DataFrame(rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 100))).add_prefix("y")
+    gappy = wide.mask(rng.random(wide.shape) < 0.05)
+    shares = pd.Series(np.linspace(0.05, 0.6, 100))
+    survey = uo.fusion.simulate(shares.add_prefix("b"), shares.add_prefix("m"), rows=8000).split(
+        0.1
+    )
+    sides = ("left", "right", "both")
+    cases = [
+        ("missing", "10 × the rows", {"data": tenfold(uo.example("airquality"))}, {}),
+        (
+            "regression",
+            "10 × the rows",
+            {"data": tenfold(star)},
+            {"regressors": "stark,gender,lunchk"},
+        ),
+        ("fusion", "10 × the rows", {side: tenfold(getattr(hobbies, side)) for side in sides}, {}),
+        (
+            "compositions",
+            "10 × the rows",
+            {"data": tenfold(uo.example("lapaloma"))},
+            {"limits": limits},
+        ),
+        ("missing", "100 responses", {"data": gappy}, {}),
+        ("regression", "100 responses", {"data": wide}, {}),
+        ("fusion", "200 targets", {side: getattr(survey, side) for side in sides}, {}),
+        ("compositions", "100 parts", {"data": np.exp(gappy)}, {}),
+    ]
+    for name, size, tables, parameters in cases:
+        for key, table in tables.items():
+            table.to_csv(folder / f"{key}.csv", index=False)
+        given = parameters | {key: folder / f"{key}.csv" for key in tables}
+        render = functools.partial(uo.render, name, given, output=folder / "large")
+        took = wall(render, repeats=1)
+        page = (folder / "large" / "report.html").stat().st_size / 1e6
+        yield Row(f"`{name}`, {size} (a page of {page:.1f} MB)", "s", took)
 
 
 def sweeps(folder: Path) -> Iterator[Row]:

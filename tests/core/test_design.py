@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import unobserved as uo
 from unobserved.core.design import check_rank, read_model
 from unobserved.core.errors import DataWarning, InputError, LimitError
 
@@ -155,3 +156,13 @@ def test_rank_check_names_the_terms(table):
         check("x + g + z + total")
     with pytest.raises(InputError, match="'flat' is constant"):
         check("x + flat")
+
+
+def test_a_base_level_that_a_response_lacks_is_named_as_the_cause():
+    table = pd.DataFrame(
+        {"y": [np.nan, 1, 2, 4, 3, 5], "z": [1.0, 3, 2, 5, 4, 7], "g": [*"abbccc"]}
+    )
+    with pytest.raises(
+        InputError, match="base level of 'g' never occurs in the rows that have 'y'"
+    ):
+        uo.fit_ml(table, "y + z ~ g")

@@ -300,7 +300,14 @@ def check_rank(x: Floats, terms: Sequence[str], *, where: str = "") -> None:
                 "Leave it out, or merge the level with another."
             )
         shares = np.abs(np.linalg.solve(r[:j, :j], r[:j, j])) * sizes[:j]
-        partners = itertools.compress(terms, shares > 1e-6 * spreads[j] + 1e-12 * sizes[j])
+        partners = list(itertools.compress(terms, shares > 1e-6 * spreads[j] + 1e-12 * sizes[j]))
+        column, dummy, _ = terms[j].partition("[T.")
+        others = [term for term in partners if not term.startswith(column + dummy)]
+        if dummy and others == [INTERCEPT] and not any(":" in term for term in partners):
+            raise InputError(
+                f"The base level of {column!r} never occurs{where}, so {terms[j]!r} is aliased "
+                "with the intercept. Merge that level with another, or leave its rows out."
+            )
         raise InputError(
             f"The term {terms[j]!r} is aliased: it is a combination of {listing(partners)}{where}. "
             "Leave one of them out, or merge levels."
