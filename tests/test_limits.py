@@ -15,7 +15,7 @@ def table(rows, columns):
     return pd.DataFrame(rng.random((rows, columns))).add_prefix("v")
 small, wide, long = table(50, 3), table(30, 15_000), table(200_000, 2)
 small.iloc[0, 0] = np.nan
-long["g"] = (np.arange(200_000) % 50_000).astype(str)
+long["g"] = (np.arange(200_000) % 600).astype(str)
 files = uo.fusion.hobbies().split(0.1)
 warnings.simplefilter("ignore")
 

@@ -206,7 +206,11 @@ def test_excel_with_a_choice_of_sheet(tmp_path):
     sheet["B4"].number_format = "000"
     book.save(path := tmp_path / "book.xlsx")
     assert_frame_equal(uo.read_table(path, sheet="wave 2"), EXPECTED)
-    assert "'Wave 2'" in uo.read_table(path).attrs["notes"][0]
+    assert_frame_equal(uo.read_table(path), EXPECTED)  # the first sheet is only a cover
+    book.copy_worksheet(sheet)
+    book.save(path)
+    with pytest.raises(uo.InputError, match="each hold a table"):
+        uo.read_table(path)
     with pytest.raises(uo.InputError, match="Did you mean 'Wave 2'"):
         uo.read_table(path, sheet="Wave 3")
 

@@ -2,6 +2,7 @@ import json
 import signal
 from pathlib import Path
 
+import nbformat
 import pytest
 
 import unobserved as uo
@@ -126,3 +127,17 @@ def test_a_copied_notebook_renders_by_its_path(command, plain):
     page = uo.render("hongite.ipynb").page.read_text()
     assert "Figure 1" in page
     assert "@fig" not in page
+
+
+def test_a_stock_notebook_keeps_its_pictures_and_survives_a_warning(quarto, capsys):
+    Path("mine").mkdir()
+    Path("mine/dot.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg"><circle r="9"/></svg>')
+    cells = [
+        nbformat.v4.new_markdown_cell("Ask @nobody. ![A dot](dot.svg)"),
+        nbformat.v4.new_code_cell("6 * 7"),
+    ]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), "mine/stock.ipynb")
+    page = uo.render("mine/stock.ipynb").page.read_text()
+    assert "<code>42</code>" in page
+    assert 'src="dot.svg"' not in page
+    assert "nobody" in capsys.readouterr().err

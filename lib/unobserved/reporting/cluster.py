@@ -14,9 +14,10 @@ from typing import Any
 from distributed import Client, KilledWorker, as_completed
 
 from unobserved.core.errors import UnobservedError
-from unobserved.reporting.jobs import Job, library_hash
+from unobserved.reporting.jobs import Job
 from unobserved.reporting.kernels import MANY_REPORTS, Kernels
 from unobserved.reporting.pool import Failure, Outcomes, attempt
+from unobserved.reporting.provenance import library_hash
 from unobserved.reporting.store import Files
 
 PATIENCE = 30  # seconds to wait for a first worker
@@ -35,12 +36,13 @@ def run_on_cluster(
         inputs = {path: client.submit(bytes, path.read_bytes()) for path in paths}
         waiting, running = iter(jobs.items()), as_completed(loop=client.loop)
         names: dict[str, str] = {}
+        library = library_hash()
 
         def top_up() -> None:
             room = workers or 2 * max(1, sum(client.nthreads().values()))
             for name, job in itertools.islice(waiting, max(0, room - len(names))):
                 contents = {key: inputs[path] for key, path in job.files.items()}
-                task = functools.partial(run_point, job, library_hash(), timeout)
+                task = functools.partial(run_point, job, library, timeout)
                 future = client.submit(task, contents, pure=False)
                 names[future.key] = name
                 running.add(future)

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from unobserved.core.errors import InputError, check_limit, listing
-from unobserved.reporting.jobs import Job, digest, plan
+from unobserved.reporting.jobs import Job, plan
 from unobserved.reporting.notebooks import Notebook
 from unobserved.reporting.parameters import load_yaml
+from unobserved.reporting.provenance import digest
 
 MAX_POINTS = 10_000
 

@@ -1,8 +1,6 @@
 """A job: a notebook with checked parameters, and all that its results depend on."""
 
 import functools
-import hashlib
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from unobserved.core.errors import InputError
-from unobserved.core.shipped import PACKAGE, THEME
 from unobserved.reporting.notebooks import Notebook
 from unobserved.reporting.parameters import check
-from unobserved.reporting.provenance import file_hash, versions
+from unobserved.reporting.provenance import digest, file_hash
 
 
 @dataclass(frozen=True)
@@ -52,20 +49,9 @@ def plan(
             )
     hashes = {name: _hash(path, path.stat().st_ctime_ns) for name, path in files.items()}
     values |= {name: path.name for name, path in files.items()}
-    source = hashlib.sha256(notebook.source).hexdigest()
-    fingerprint = digest([source, values, hashes, library_hash(), versions()])
+    fingerprint = digest([notebook.fingerprint, values, hashes])
     recorded = {name: _pathless(value) for name, value in values.items()}
     return Job(notebook, given, recorded, files, hashes, fingerprint, html, pdf)
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
-
-
-@functools.cache
-def library_hash() -> str:
-    files = [*sorted(PACKAGE.rglob("*.py")), *sorted(THEME.glob("[!.]*.*"))]
-    return digest([file_hash(file) for file in files])
 
 
 @functools.lru_cache(maxsize=256)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ import yaml
 from unobserved.core.errors import InputError, suggest
 from unobserved.core.shipped import ANALYSIS, THEME
 from unobserved.reporting.parameters import Parameter, declared
+from unobserved.reporting.provenance import digest, library_hash, versions
 
 _KINDS = {"templates": "template", "studies": "study"}
 
 
 @dataclass(frozen=True)
 class Notebook:
-    """A report's source. `kind` is template, study, or notebook for the user's own."""
+    """A report's source. `kind` is template, study, comparison, or notebook for a user's own."""
 
     name: str
     kind: str
@@ -26,10 +28,16 @@ class Notebook:
     question: str
     parameters: dict[str, Parameter]
     source: bytes
+    folder: Path
 
     @property
     def defaults(self) -> dict[str, Any]:
         return {name: each.default for name, each in self.parameters.items()}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the notebook, and with the software that runs it."""
+        return digest([self.source.hex(), library_hash(), versions()])
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name!r}: {self.question or self.title}>"
@@ -68,7 +76,7 @@ def load(path: Path, *, kind: str = "notebook") -> Notebook:
             f"{path.name} is not a notebook that can be run: {error}. Mend it in JupyterLab."
         ) from None
     title, question = str(about.get("title", "")), str(about.get("description", ""))
-    return Notebook(path.stem, kind, title, question, parameters, source)
+    return Notebook(path.stem, kind, title, question, parameters, source, path.parent.absolute())
 
 
 def copy(report: str, destination: Path | None = None) -> Path:

@@ -2,9 +2,12 @@
 
 import functools
 import hashlib
+import json
 import platform
 from importlib.metadata import version
 from pathlib import Path
+
+from unobserved.core.shipped import PACKAGE, THEME
 
 # A kernel learns from this variable where to write, and lists the files that it read there.
 OUTPUT_VARIABLE = "UNOBSERVED_OUTPUT"
@@ -20,6 +23,15 @@ _PACKAGES = (
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def library_hash() -> str:
+    files = [*sorted(PACKAGE.rglob("*.py")), *sorted(THEME.glob("[!.]*.*"))]
+    return digest([file_hash(file) for file in files])
 
 
 @functools.cache

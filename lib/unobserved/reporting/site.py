@@ -6,12 +6,12 @@ from contextlib import closing
 from unobserved.core.errors import UnobservedError
 from unobserved.core.shipped import ANALYSIS, ROOT
 from unobserved.reporting import store
-from unobserved.reporting.jobs import digest, plan
+from unobserved.reporting.jobs import plan
 from unobserved.reporting.kernels import MANY_REPORTS, Kernels
 from unobserved.reporting.notebooks import Notebook, list_reports
 from unobserved.reporting.pool import Failure, run_here
 from unobserved.reporting.progress import bar, status
-from unobserved.reporting.provenance import file_hash
+from unobserved.reporting.provenance import digest, file_hash
 from unobserved.reporting.sweeps import sweep
 from unobserved.reporting.text import prose
 from unobserved.reporting.typesetting import quarto

@@ -18,8 +18,8 @@ from filelock import BaseFileLock, FileLock
 
 from unobserved.core.errors import InputError, listing
 from unobserved.core.shipped import DATA
-from unobserved.reporting.jobs import Job, digest
-from unobserved.reporting.provenance import file_hash, versions
+from unobserved.reporting.jobs import Job
+from unobserved.reporting.provenance import digest, file_hash, versions
 
 FORMAT = 1
 RUN = "run.json"

@@ -130,7 +130,10 @@ def _compare(
         write_table(settings.assign(error=settings["point"].map(errors)), tables["points"])
         fixed = {k: v for k, v in points[0].job.recorded.items() if k not in points[0].swept}
         about = {"report": notebook.name, "about": notebook.question, "fixed": fixed, "text": text}
-        job = plan(load(ANALYSIS / "sweep.ipynb"), about | tables | {"pages": points[0].job.html})
+        job = plan(
+            load(ANALYSIS / "sweep.ipynb", kind="comparison"),
+            about | tables | {"pages": points[0].job.html},
+        )
         if store.is_current(folder, job, SWEEP):
             return
         from unobserved.reporting.execution import execute

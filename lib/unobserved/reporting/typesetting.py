@@ -16,6 +16,7 @@ from unobserved.core.errors import UnobservedError
 from unobserved.core.shipped import THEME
 from unobserved.reporting.jobs import Job
 from unobserved.reporting.notebooks import quarto_settings, references
+from unobserved.reporting.progress import console
 
 GET_QUARTO = "install Quarto from quarto.org or conda-forge"
 
@@ -24,8 +25,8 @@ def has_quarto() -> bool:
     return _program() is not None
 
 
-def quarto(*arguments: str, folder: Path) -> None:
-    """Run Quarto. It exits 0 after a warning, such as a broken reference; here that fails too."""
+def quarto(*arguments: str, folder: Path, strict: bool = True) -> None:
+    """Run Quarto. It exits 0 after a warning, such as a broken reference: `strict` fails that."""
     program = _program()
     if program is None:
         raise UnobservedError(f"This needs Quarto: {GET_QUARTO}.")
@@ -47,9 +48,11 @@ def quarto(*arguments: str, folder: Path) -> None:
         errors="replace",
     )
     log = done.stderr + done.stdout
-    complaint = re.search(r"(?m)^\W*(WARN|ERROR|error:).*(\n.*){0,5}", log)
-    if done.returncode or complaint:
+    complaint = re.search(r"(?m)^\[?(WARN|ERROR|error:).*(\n.*){0,5}", log)
+    if done.returncode or (complaint and strict):
         raise UnobservedError(f"Quarto failed: {complaint[0] if complaint else log[-600:]}".strip())
+    if complaint:
+        console.print(f"Quarto: {complaint[0].splitlines()[0]}")
 
 
 def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
@@ -62,12 +65,15 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
     settings = quarto_settings()
     settings["format"]["typst"] = yaml.safe_load((THEME / "pdf.yml").read_bytes())
     settings["pagetitle"] = re.sub(r"[^\w -]", "", job.notebook.title or job.notebook.name)
+    settings["resource-path"] = [".", str(job.notebook.folder)]
     (folder / "_quarto.yml").write_text(yaml.safe_dump(settings))
     (folder / "report.ipynb").write_bytes(_offline(notebook))
-    pages = {}
+    pages, ours = {}, job.notebook.kind != "notebook"  # a user's long run is not lost to a warning
     for wanted, form, name in [(job.html, "html", "report.html"), (job.pdf, "typst", "report.pdf")]:
         if wanted:
-            quarto("render", "report.ipynb", "--no-execute", "--to", form, folder=folder)
+            quarto(
+                "render", "report.ipynb", "--no-execute", "--to", form, folder=folder, strict=ours
+            )
             pages[name] = (folder / name).read_bytes()
     return pages
 

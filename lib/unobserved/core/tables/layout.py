@@ -1,7 +1,6 @@
 """Finding the table in a text file or a sheet: its separator, its header and its rows."""
 
 import csv
-import datetime
 import io
 import itertools
 import math
@@ -10,8 +9,6 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -20,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from unobserved.core.columns import fold
-from unobserved.core.errors import InputError, check_limit, listing, suggest
+from unobserved.core.errors import InputError, check_limit, listing
 from unobserved.core.result import Ints
 from unobserved.core.tables.options import MAX_BYTES, MAX_COLUMNS, Options
 
@@ -63,41 +60,13 @@ def from_text(raw: bytes, options: Options, notes: list[str]) -> Grid:
     return _finish(header, columns, top, separator, options, notes)
 
 
-def from_workbook(path: Path, options: Options, notes: list[str]) -> Grid:
-    import openpyxl
-
-    with path.open("rb") as file:
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        if options.sheet is not None:
-            sheets = [s for s in book.worksheets if fold(s.title) == fold(options.sheet)]
-            if not sheets:
-                choices = suggest(options.sheet, book.sheetnames)
-                raise InputError(f"it has no sheet {str(options.sheet)!r}. {choices}")
-        rows: list[list[str]] = []
-        for sheet in sheets:
-            sheet.reset_dimensions()  # some programs record them wrongly
-            rows = [[_spell(cell) for cell in row] for row in sheet.iter_rows()]
-            if any(map(any, rows)):
-                break
-    if options.sheet is None and len(sheets) > 1:
-        others = listing(each.title for each in sheets if each is not sheet)
-        notes.append(f"Read sheet {sheet.title!r}, and not {others}. The option sheet chooses.")
+def from_rows(rows: list[list[str]], options: Options, notes: list[str]) -> Grid:
+    """The table in a sheet's rows."""
     width = max(map(len, rows), default=0)
     rows = [row + [""] * (width - len(row)) for row in rows]
     top = _find_header(rows[: _SAMPLE + (options.header or 0)], options, notes)
     columns = _square(rows[top:], width, top, options, notes)
     return _finish(rows[top - 1] if top else [""] * width, columns, top, None, options, notes)
-
-
-def _spell(cell: Any) -> str:
-    """A sheet's cell as the text that a CSV file would hold."""
-    value = cell.value
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if type(value) is int and re.fullmatch("00+", cell.number_format):
-        return f"{value:0{len(cell.number_format)}d}"
-    return "" if value is None else str(value)
 
 
 def _rows(text: str, separator: str, *, strict_from: int = 0) -> Iterator[tuple[int, list[str]]]:

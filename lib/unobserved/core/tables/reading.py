@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from unobserved.core.errors import InputError
-from unobserved.core.tables import cells, layout, typed
+from unobserved.core.tables import cells, layout, typed, workbooks
 from unobserved.core.tables.options import MAX_BYTES, Options
 
 _TYPED = {".parquet": typed.from_parquet, ".pq": typed.from_parquet} | dict.fromkeys(
@@ -64,7 +64,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
 
     Other Parameters
     ----------------
-    sheet : the name of an Excel sheet; by default the first that holds anything
+    sheet : the name of an Excel sheet, if more than one holds a table
     missing : further codes that mean missing, such as ``[-99, "refused"]``
     text : columns to keep as text, whatever they look like
     decimal : ``"."`` or ``","``
@@ -93,7 +93,9 @@ def read(path: Path, **given: Any) -> Reading:
         if suffix in _TYPED:
             return Reading(path.name, _TYPED[suffix](path, options, notes), notes)
         if suffix in (".xlsx", ".xlsm"):
-            grid = layout.from_workbook(path, options, notes)
+            grid = layout.from_rows(
+                workbooks.sheet_rows(path, options.sheet, notes), options, notes
+            )
         else:
             with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
                 raw = file.read(MAX_BYTES + 1) if suffix == ".gz" else file.read()
