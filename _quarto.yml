@@ -15,7 +15,7 @@ website:
   title: unobserved
   search: false
   navbar:
-    logo-href: reports/index.md
+    logo-href: /reports/index.md
     left:
       - text: Reports
         href: reports/index.md

@@ -171,6 +171,6 @@ def inspect(browser):
         assert script("return [...document.images].every(i => i.alt && i.naturalWidth)")
         assert script("return document.documentElement.scrollWidth") <= 390
         assert Path(path).stat().st_size < 5e6
-        return script("return document.body.innerText")
+        return script("return document.body.innerText").replace("\xa0", " ")
 
     return visit

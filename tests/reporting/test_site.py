@@ -17,7 +17,7 @@ def test_a_report(report, inspect, browser):
     text = inspect(page := PAGES / "runs" / report.name / "report.html")
     finding = browser.execute_script("return document.querySelector('.finding').innerText")
     assert re.search(r"\d", finding)
-    assert text.index(finding) < text.index("Figure 1")
+    assert text.index(finding.replace("\xa0", " ")) < text.index("Figure 1")
     assert browser.execute_script("return document.querySelectorAll('math').length")
     assert "References" in text
     assert "Provenance" in text
