@@ -46,6 +46,6 @@ format:
   html:
     embed-resources: true  # browsers refuse Quarto's script modules from a file:// address
     html-math-method: mathml
-    css: reports/theme/report.css
+    css: reports/site.css
     toc: true
     anchor-sections: false

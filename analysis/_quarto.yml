@@ -7,6 +7,7 @@ bibliography: ../reports/theme/references.yml
 link-citations: true
 toc: true
 toc-depth: 2
+toc-title: Contents
 
 execute:
   enabled: true
@@ -14,11 +15,11 @@ execute:
 
 format:
   html:
+    minimal: true  # no Bootstrap and no scripts: half the time to render, and a megabyte less
     embed-resources: true
     html-math-method: mathml
     css: ../reports/theme/report.css
     code-fold: true
     code-overflow: wrap
     code-copy: false
-    anchor-sections: false
     format-links: false

@@ -96,9 +96,9 @@ def larger_reports(folder: Path) -> Iterator[Row]:
     wide = pd.DataFrame(rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 100))).add_prefix("y")
     gappy = wide.mask(rng.random(wide.shape) < 0.05)
     shares = pd.Series(np.linspace(0.05, 0.6, 100))
-    survey = uo.fusion.simulate(shares.add_prefix("b"), shares.add_prefix("m"), rows=8000).split(
-        0.1
-    )
+    survey = uo.fusion.simulate(
+        shares.add_prefix("b"), shares.add_prefix("m"), rows=8000, dependence=0.2
+    ).split(0.1)
     sides = ("left", "right", "both")
     cases = [
         ("missing", "10 × the rows", {"data": tenfold(uo.example("airquality"))}, {}),

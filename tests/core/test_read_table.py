@@ -161,6 +161,19 @@ def test_a_broken_file_is_refused_by_name_without_its_folder(
     assert str(tmp_path) not in str(refusal.value)
 
 
+@pytest.mark.parametrize("first", ["7", "1,5", "1.5", "NA", "1,234"])
+@pytest.mark.parametrize("late", ["NA", "2,5", "2.5", "1.234", "1,234", "oops", "007"])
+def test_a_cell_far_down_counts_as_much_as_one_at_the_top(save, first, late):
+    def outcome(cells):
+        try:
+            table = uo.read_table(save("a;b\n" + "".join(f"{cell};1\n" for cell in cells)))
+        except uo.InputError:
+            return "refused"
+        return sorted(map(str, table["a"].unique()))
+
+    assert outcome([first] * 300 + [late]) == outcome([late] + [first] * 300)
+
+
 def test_mistaken_calls(save):
     with pytest.raises(uo.InputError, match="no file"):
         uo.read_table("absent.csv")

@@ -75,7 +75,7 @@ def load(path: Path, *, kind: str = "notebook") -> Notebook:
         raise InputError(
             f"{path.name} is not a notebook that can be run: {error}. Mend it in JupyterLab."
         ) from None
-    title, question = str(about.get("title", "")), str(about.get("description", ""))
+    title, question = str(about.get("title", "")), str(about.get("subtitle", ""))
     return Notebook(path.stem, kind, title, question, parameters, source, path.parent.absolute())
 
 
@@ -90,7 +90,8 @@ def copy(report: str, destination: Path | None = None) -> Path:
     content = json.loads(notebook.source)
     if notebook.kind != "notebook":
         settings = quarto_settings()
-        del settings["project"], settings["bibliography"], settings["format"]["html"]["css"]
+        del settings["project"], settings["bibliography"]
+        del settings["format"]["html"]["css"], settings["format"]["html"]["minimal"]
         settings["references"] = [
             r for r in references() if f"@{r['id']}".encode() in notebook.source
         ]

@@ -19,7 +19,7 @@ from unobserved.reporting.typesetting import quarto
 REPORTS = ROOT / "reports"
 RUNS = REPORTS / "runs"
 SITE = REPORTS / "_site"
-_SOURCES = ("_quarto.yml", "CHANGELOG.md", "data/README.md", "docs/*.*", "reports/*.md")
+_SOURCES = ("_quarto.yml", "CHANGELOG.md", "data/README.md", "docs/*.*", "reports/*.*")
 
 
 def build() -> None:

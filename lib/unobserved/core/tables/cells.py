@@ -31,7 +31,7 @@ def _grammar(decimal: str, thousands: str) -> str:
 
 
 _GRAMMARS = {".": _grammar(r"\.", ","), ",": _grammar(",", r"\.").replace(r"(\.\d\d)*", "")}
-_POINT_OR_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})?$"
+_DECIMALS_OR_THOUSANDS = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 @dataclass(frozen=True)
@@ -53,27 +53,27 @@ def convert(grid: Grid, options: Options, notes: list[str]) -> tuple[pd.DataFram
     values: dict[str, pd.Series] = {}
     spelt = dict(zip(grid.names, grid.columns))
     open_to_doubt: list[_Numeric] = []
-    pointed: list[str] = []
+    evidence: dict[str, list[str]] = {".": [], ",": [], "": []}
     for name, cells in zip(grid.names, grid.columns):
         cells = _without_codes(name, cells, options.missing, notes)
         if fold(name) in as_text:
             values[name] = _words(cells)
         elif (plain := _plain(cells, grid, options)) is not None:
-            values[name] = plain
-            pointed += [name] if plain.dtype.kind == "f" and (np.floor(plain) < plain).any() else []
+            values[name], text, mark = plain
+            evidence[mark].append(f"column {name!r} has the decimal mark {mark!r}")
+            spelt[name] = pc.coalesce(text, spelt[name])
         elif isinstance(found := _survey(name, cells, grid, notes), _Numeric):
             open_to_doubt.append(found)
         else:
             values[name] = found
-    if open_to_doubt:
-        mark = options.decimal or _decimal_mark(open_to_doubt, pointed, grid)
+    mark = options.decimal or _decimal_mark(open_to_doubt, evidence, grid)
+    if mark == ",":
+        notes.append("The decimal mark is a comma.")
+    for column in open_to_doubt:
+        values[column.name] = _numbers(column, mark, grid, notes)
         if mark == ",":
-            notes.append("The decimal mark is a comma.")
-        for column in open_to_doubt:
-            values[column.name] = _numbers(column, mark, grid, notes)
-            if mark == ",":
-                cells = spelt[column.name]
-                spelt[column.name] = pc.if_else(column.reads[mark], _with_point(cells, mark), cells)
+            cells = spelt[column.name]
+            spelt[column.name] = pc.if_else(column.reads[mark], _with_point(cells, mark), cells)
     table = pd.DataFrame({name: values[name] for name in grid.names}, copy=False)
     return table, pd.DataFrame({name: _words(cells) for name, cells in spelt.items()}, copy=False)
 
@@ -129,26 +129,41 @@ def _cast(cells: pa.Array) -> pd.Series:
     return pd.Series(floats.to_numpy(zero_copy_only=False, writable=True))
 
 
-def _plain(cells: pa.Array, grid: Grid, options: Options) -> pd.Series | None:
-    """The usual case, quickly: bare numbers that can be read in only one way."""
+def _plain(cells: pa.Array, grid: Grid, options: Options) -> tuple[pd.Series, pa.Array, str] | None:
+    """The usual case, quickly: bare numbers whose first cells can be read in only one way.
+
+    Gives the numbers, their text with a decimal point, and any decimal mark that they had.
+    """
+    head = cells[:200]
+    bare = _blank(head, pc.is_in(pc.utf8_lower(head), _NO_NUMBER))
+    mark = "," if grid.separator != "," and _count(bare, ",") else "."
+    if _count(bare, r"[^-\d.,eE]") or (mark == "," and _holds(cells, ".")):
+        return None
+    text = pc.replace_substring(cells, mark, ".") if mark == "," else cells
     try:
-        _cast(cells[:50])  # a failing cast reads the whole column first
-        numbers = _cast(cells)
+        words = bare.null_count > head.null_count
+        numbers = _cast(_blank(text, pc.is_in(pc.utf8_lower(text), _NO_NUMBER)) if words else text)
     except pa.ArrowInvalid:
         return None
-    if options.decimal == "," and pc.any(pc.match_substring(cells, ".")).as_py():
+    fractional = bool((np.floor(numbers) < numbers).any())
+    if np.isinf(numbers).any() or (not fractional and _is_id(cells)):
         return None
-    if np.isinf(numbers).any() or _is_id(cells, numbers):
+    if options.decimal:
+        settled = options.decimal == mark
+    else:
+        settled = mark == "." and grid.separator in (",", None)
+        settled |= _count(bare, r"\d[.,]\d") > _count(bare, _DECIMALS_OR_THOUSANDS)
+    if not settled and _holds(cells, mark):
         return None
-    if grid.separator not in (",", None) and not options.decimal and _count(cells, r"\."):
-        return numbers if _count(cells, _POINT_OR_THOUSANDS) < numbers.count() else None
-    return numbers
+    return numbers, text, mark if fractional else ""
 
 
-def _is_id(cells: pa.Array, numbers: pd.Series | None = None) -> bool:
+def _holds(cells: pa.Array, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, mark)).as_py())
+
+
+def _is_id(cells: pa.Array) -> bool:
     """Leading zeros, or more digits than a float holds, make a label and not a quantity."""
-    if numbers is not None and (np.floor(numbers) < numbers).any():
-        return False
     return bool(_count(pc.unique(cells), r"^(0\d+|\d{16,})$")) and not _count(cells, r"\d[.,]\d")
 
 
@@ -196,16 +211,18 @@ def _refuse_stray(name: str, cells: pa.Array, strays: Mask, grid: Grid) -> None:
     )
 
 
-def _decimal_mark(columns: list[_Numeric], pointed: list[str], grid: Grid) -> str:
+def _decimal_mark(columns: list[_Numeric], evidence: dict[str, list[str]], grid: Grid) -> str:
     def example(column: _Numeric, where: Mask) -> str:
         first = int(np.argmax(where))
         return (
             f"column {column.name!r} has {column.cells[first].as_py()!r} in row {grid.rows[first]}"
         )
 
-    commas = [example(each, each.needs(",")) for each in columns if each.needs(",").any()]
-    points = [example(each, each.needs(".")) for each in columns if each.needs(".").any()]
-    points += [f"column {name!r} has decimal points" for name in pointed]
+    commas, points = (
+        [example(each, each.needs(mark)) for each in columns if each.needs(mark).any()]
+        + evidence[mark]
+        for mark in ",."
+    )
     if commas and points:
         raise InputError(
             f"{commas[0]}, but {points[0]}. Use one decimal mark throughout, or name a column "
