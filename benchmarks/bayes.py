@@ -64,6 +64,8 @@ def against_peers() -> Iterator[Row]:
         yield Row(case, RATE, ours, name, theirs[form], "higher")
     r = peer("bayes_conjugate.R", arrays(table), draws=1000)
     yield Row(case, RATE, ours, "bayesm::rmultireg", r["rate"], "higher")
+    ours = megabytes(f"uo.fit_bayes(uo.read_table('t.csv'), {formula!r})", {"t": table})
+    yield Row("Paper's size, read and fit", "MB", ours, "bayesm::rmultireg", r["megabytes"])
     ours = rate(table, formula, prior="paper")
     yield Row("Paper's size and prior", RATE, ours, NUTS["tuned"], theirs["tuned"], "higher")
     ours = rate(table, formula, prior="paper", sampler="paper")

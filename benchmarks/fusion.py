@@ -82,7 +82,10 @@ def at_the_papers_size() -> Iterator[Row]:
     slow = seconds(lambda: fits.extend(sm.Logit(t, x).fit(disp=0) for t in y), repeats=1)
     yield Row("The same logits", "s", ours, "statsmodels", slow)
     tables = {"x": pd.DataFrame(x), "y": pd.DataFrame(y.T)}
-    yield Row("The same logits", "s", ours, "R glm.fit", peer("fusion_glm.R", tables)["seconds"])
+    r = peer("fusion_glm.R", tables)
+    yield Row("The same logits", "s", ours, "R glm.fit", r["seconds"])
+    ours = megabytes("uo.fuse(*map(uo.read_table, ['l.csv', 'r.csv']))", {"l": left, "r": right})
+    yield Row("Read and fuse", "MB", ours, "R glm.fit, fits only", r["megabytes"])
     coef = np.vstack([fit(block).logits.coef for block in (surveys.left, surveys.right)])
     gap = np.abs(coef - [each.params for each in fits]).max()
     yield Row("Their largest gap from statsmodels' coefficients", "log odds", gap)

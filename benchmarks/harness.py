@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -58,18 +59,26 @@ def peer(script: str, tables: dict[str, pd.DataFrame], **options: Any) -> dict[s
     writes ``result.json``. Its peak resident memory comes back as ``megabytes``.
     """
     program = PEERS / "bin" / ("Rscript" if script.endswith(".R") else "python")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for key, table in tables.items():
-            table.to_csv(folder / f"{key}.csv", index=False)
+    with _folder_of(tables) as folder:
         (folder / "options.json").write_text(json.dumps(options))
         peak = _peak([str(program), str(HERE / "peers" / script)], folder)
         return {"megabytes": peak, **json.loads((folder / "result.json").read_text())}
 
 
-def megabytes(code: str) -> float:
-    """The peak resident memory of a new Python process that runs `code`."""
-    return _peak([sys.executable, "-c", code], HERE.parent)
+def megabytes(code: str, tables: dict[str, pd.DataFrame] | None = None) -> float:
+    """The peak resident memory of a new Python that runs `code`, given `tables` as a peer is."""
+    if tables is None:
+        return _peak([sys.executable, "-c", code], HERE.parent)
+    with _folder_of(tables) as folder:
+        return _peak([sys.executable, "-c", f"import unobserved as uo; {code}"], folder)
+
+
+@contextmanager
+def _folder_of(tables: dict[str, pd.DataFrame]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name:
+        for key, table in tables.items():
+            table.to_csv(Path(name, f"{key}.csv"), index=False)
+        yield Path(name)
 
 
 def _peak(command: list[str], folder: Path) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import unobserved as uo
-from benchmarks.harness import HERE, Row, peer, seconds
+from benchmarks.harness import HERE, Row, megabytes, peer, seconds
 from unobserved.ml.augment import chain_length
 
 IMPUTATIONS = 5
@@ -56,6 +56,11 @@ def against_norm() -> Iterator[Row]:
         yield timed(
             case, table, lambda f=fit: f.impute(IMPUTATIONS), "norm", norm["impute_seconds"]
         )
+        if rows >= 100_000:
+            code = f"uo.fit_ml(uo.read_table('table.csv')).impute({IMPUTATIONS})"
+            ours = megabytes(code, {"table": table})
+            case = f"Read, fit and impute, {rows:,} × {columns}"
+            yield Row(case, "MB", ours, "norm", norm["megabytes"])
 
 
 def against_lavaan() -> Iterator[Row]:

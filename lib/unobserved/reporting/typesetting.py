@@ -137,6 +137,6 @@ def _plain_page(notebook: bytes, job: Job) -> bytes:
     return (
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<title>{title}</title><style>{style}</style></head><body>'
+        f"<title>{title}</title><style>{style}</style></head><body>"
         f"<h1>{title}</h1>{body}</body></html>"
     ).encode()
