@@ -95,6 +95,11 @@ def test_chinese_names(save, encoding):
     assert table.to_dict("list") == {"年龄": [31, 45], "性别": ["男", "女"], "收入": [5.5, 7]}
 
 
+@pytest.mark.parametrize("names", [["ação", "não"], ["µg", "±x"], ["n°", "Größe"]])
+def test_windows_1252_is_not_taken_for_chinese(save, names):
+    assert list(uo.read_table(save(f"{'|'.join(names)}\n1|2\n".encode("cp1252")))) == names
+
+
 @pytest.mark.parametrize(
     ("content", "message", "options", "settled"),
     [

@@ -22,7 +22,8 @@ from unobserved.core.result import Ints
 from unobserved.core.tables.options import MAX_BYTES, MAX_COLUMNS, Options
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, as a comma may be a decimal mark
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "gb18030"]
+# Each with a handicap: valid UTF is never chance, and two accents in a row can pass for Chinese.
+_ENCODINGS = {"utf_8": -2, "utf_16": -2, "utf_32": -2, "cp1252": 0, "gb2312": 0.2, "gb18030": 2}
 _SUMMARIES = ("total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计")
 _SAMPLE = 200
 _NUMBER = re.compile(r"[-+<]?\d+([.,]\d+)*%?")
@@ -41,9 +42,9 @@ class Grid:
 
 def from_text(raw: bytes, options: Options, notes: list[str]) -> Grid:
     check_limit("bytes of text", len(raw), MAX_BYTES, "Save the table as Parquet.")
-    encodings = [options.encoding] if options.encoding else _ENCODINGS
+    encodings = [options.encoding] if options.encoding else list(_ENCODINGS)
     fits = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=1.0)
-    decoded = min(fits, key=lambda fit: not fit.encoding.startswith("utf"), default=None)
+    decoded = min(fits, key=lambda fit: fit.chaos + _ENCODINGS.get(fit.encoding, 0), default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise InputError("it is not text in a known encoding. Save it as UTF-8, or give encoding.")
     if not decoded.encoding.startswith("utf"):
