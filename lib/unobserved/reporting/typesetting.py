@@ -30,18 +30,17 @@ def quarto(*arguments: str, folder: Path, strict: bool = True) -> None:
     program = _program()
     if program is None:
         raise UnobservedError(f"This needs Quarto: {GET_QUARTO}.")
-    command = [program, *arguments]
-    # conda-forge's build works only once its script is sourced, which names the wrong place for
-    # its native HTML parser and so leaves Quarto with a slower one.
+    variables = {"NO_COLOR": "1", "QUARTO_PYTHON": sys.executable}
+    # conda-forge's build needs what its activation script exports. The script is read, not run,
+    # as it breaks on a path with spaces; and it names the wrong place for the HTML parser.
     prefix = Path(program).resolve().parents[1]
     if (script := prefix / "etc/conda/activate.d/quarto.sh").exists():
-        parser = next(prefix.glob("lib/deno_dom.*"), "")
-        wrapper = '. "$1"; export QUARTO_DENO_DOM="$2"; shift 2; exec "$@"'
-        command = ["sh", "-c", wrapper, "sh", str(script), str(parser), *command]
+        variables |= dict(re.findall(r'export (\w+)="?([^"\n]*)', script.read_text()))
+        variables["QUARTO_DENO_DOM"] = str(next(prefix.glob("lib/deno_dom.*"), ""))
     done = subprocess.run(
-        command,
+        [program, *arguments],
         cwd=folder,
-        env=os.environ | {"NO_COLOR": "1", "QUARTO_PYTHON": sys.executable},
+        env=os.environ | variables,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
