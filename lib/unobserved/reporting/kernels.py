@@ -56,7 +56,6 @@ class Kernels:
 
     def __init__(self, preload: Sequence[str] = EVERY_REPORT) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="unobserved-"))
-        self.closed = False
         self._lock = threading.Lock()
         self._launcher = subprocess.Popen(
             [sys.executable, "-P", "-m", "unobserved.reporting.launcher", self.scratch, *preload],
@@ -76,8 +75,7 @@ class Kernels:
 
     def close(self) -> None:
         with self._lock:
-            if not self.closed:
-                self.closed = True
+            if self._launcher.returncode is None:
                 self._launcher.communicate()
 
     @contextmanager

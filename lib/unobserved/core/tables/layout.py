@@ -19,7 +19,7 @@ import pyarrow.csv
 from unobserved.core.columns import fold
 from unobserved.core.errors import InputError, check_limit, listing
 from unobserved.core.result import Ints
-from unobserved.core.tables.options import MAX_BYTES, MAX_COLUMNS, Options
+from unobserved.core.tables.options import MAX_BYTES, Options, check_width
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, as a comma may be a decimal mark
 # Each with a handicap: valid UTF is never chance, and two accents in a row can pass for Chinese.
@@ -150,7 +150,7 @@ def _find_header(rows: list[list[str]], options: Options, notes: list[str]) -> i
 
 def _parse_regular(body: str, separator: str, width: int) -> list[pa.Array] | None:
     """The columns of a body with `width` plain cells in every row; otherwise nothing."""
-    check_limit("columns", width, MAX_COLUMNS, "Keep the columns that you need.")
+    check_width(width)
     if body.count('"') % 2 or f'{separator} "' in body or "\n#" in body:
         return None
     names = list(map(str, range(width)))
@@ -210,7 +210,7 @@ def _finish(
     notes: list[str],
 ) -> Grid:
     """Trim the cells, drop the rows and unnamed columns that hold nothing, and name the rest."""
-    check_limit("columns", len(header), MAX_COLUMNS, "Keep the columns that you need.")
+    check_width(len(header))
     names, kept = [], []
     used = np.zeros(len(columns[0]), dtype=bool)
     for position, (name, column) in enumerate(zip(header, columns), 1):

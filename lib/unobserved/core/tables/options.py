@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from unobserved.core.errors import InputError, check_choice, check_count, suggest
+from unobserved.core.errors import InputError, check_choice, check_count, check_limit, suggest
 
 MAX_COLUMNS = 20_000
 MAX_BYTES = 2_000_000_000
+
+
+def check_width(columns: int) -> None:
+    check_limit("columns", columns, MAX_COLUMNS, "Keep the columns that you need.")
 
 
 @dataclass(frozen=True)

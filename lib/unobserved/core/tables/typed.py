@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.columns import as_table, fold
-from unobserved.core.errors import InputError, check_limit, listing
+from unobserved.core.errors import InputError, listing
 from unobserved.core.tables.cells import code_numbers
-from unobserved.core.tables.options import MAX_COLUMNS, Options
+from unobserved.core.tables.options import Options, check_width
 
 
 def from_parquet(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:
@@ -16,7 +16,7 @@ def from_parquet(path: Path, options: Options, notes: list[str]) -> pd.DataFrame
     import pyarrow.parquet
 
     schema = pyarrow.parquet.read_schema(path)
-    check_limit("columns", len(schema), MAX_COLUMNS, "Keep the columns that you need.")
+    check_width(len(schema))
     table = pd.read_parquet(path)
     table = table.reset_index(drop=table.index.names == [None])
     table.columns = table.columns.astype("str")
@@ -33,7 +33,7 @@ def from_labelled(path: Path, options: Options, notes: list[str]) -> pd.DataFram
         table, about = reader(str(path), encoding=options.encoding)
     except pyreadstat.ReadstatError as error:
         raise ValueError(error) from None
-    check_limit("columns", table.shape[1], MAX_COLUMNS, "Keep the columns that you need.")
+    check_width(table.shape[1])
     table = _settle(table.replace("", None).infer_objects(), options, notes)
     partly = []
     for name, labels in about.variable_value_labels.items():
