@@ -11,10 +11,13 @@ from unobserved.core.shipped import PACKAGE
 
 METHODS = ["bayes", "compositions", "fusion", "ml"]
 ALLOWED = {
-    "core": set(),
-    **{method: {"core"} for method in METHODS},
-    "figures": {"core", *METHODS},
-    "reporting": {"core"},
+    "numerics": set(),
+    "core": {"numerics"},
+    "tables": {"numerics", "core"},
+    "imputation": {"numerics", "core"},
+    **{method: {"numerics", "core", "tables", "imputation"} for method in METHODS},
+    "figures": {"numerics", "core", "imputation", *METHODS},
+    "reporting": {"core", "tables"},
 }
 
 

@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from unobserved import bayes, compositions, figures, fusion, ml
     from unobserved.bayes import fit_bayes
     from unobserved.compositions import impute_parts
-    from unobserved.core.examples import example
-    from unobserved.core.tables import read_table, write_table
     from unobserved.fusion import fuse
     from unobserved.ml import fit_ml
     from unobserved.reporting.notebooks import list_reports
     from unobserved.reporting.runs import render
     from unobserved.reporting.sweeps import sweep
+    from unobserved.tables import read_table, write_table
+    from unobserved.tables.examples import example
 
 __version__ = "0.1.0"
 __all__ = [
@@ -53,16 +53,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "example": "core.examples",
+    "example": "tables.examples",
     "fit_bayes": "bayes",
     "fit_ml": "ml",
     "fuse": "fusion",
     "impute_parts": "compositions",
     "list_reports": "reporting.notebooks",
-    "read_table": "core.tables",
+    "read_table": "tables",
     "render": "reporting.runs",
     "sweep": "reporting.sweeps",
-    "write_table": "core.tables",
+    "write_table": "tables",
 }
 
 

@@ -10,7 +10,7 @@ from unobserved.bayes.gaussian import Quadratic
 from unobserved.bayes.logcov import LogCov
 from unobserved.bayes.penalty import Penalty
 from unobserved.bayes.sufficient import reduce
-from unobserved.core.patterns import find_patterns
+from unobserved.numerics.patterns import find_patterns
 
 ROTATION = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0]
 SPECTRA = [(0.3, 1, 2, 9), (2, 2, 2, 5), (1, 1, 1, 1), (1, 1 + 1e-15, 3, 3 + 1e-9)]

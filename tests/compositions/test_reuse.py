@@ -10,8 +10,8 @@ from pandas.testing import assert_frame_equal
 
 import unobserved as uo
 from unobserved.compositions import clr, cross_validate, mean_distance, study
-from unobserved.core.pooling import rubin
 from unobserved.figures import compositions as figures
+from unobserved.imputation.pooling import rubin
 
 
 def test_pooled_intervals_cover_the_true_mean():

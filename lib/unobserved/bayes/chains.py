@@ -17,7 +17,7 @@ from unobserved.bayes.priors import InverseWishart, Normal, Prior
 from unobserved.bayes.walkers import Walkers
 from unobserved.bayes.wishart import Conjugate, Independence
 from unobserved.core.errors import InputError, check_limit
-from unobserved.core.result import Floats, Ints, Mask
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
 MAX_COEFFICIENTS_NORMAL_PRIOR = 1_000
 SAMPLERS: dict[str, type[Hamiltonian | Independence | Paper]] = {

@@ -9,7 +9,7 @@ import pandas as pd
 
 from unobserved.bayes.chains import Draws
 from unobserved.bayes.data import Data
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 #: Each statistic, and how far it must lie from the model's own to matter however large n is.
 STATISTICS = {
@@ -35,7 +35,7 @@ def predictive_checks(
         sd = np.sqrt(cov.diagonal())
         residuals = np.ascontiguousarray((data.y - data.x @ draws.coef[draw]) / sd)
         if data.patterns.cells:
-            from unobserved.core.normal import fill
+            from unobserved.numerics.normal import fill
 
             fill(residuals, np.linalg.inv(cov / np.outer(sd, sd)), data.patterns, rng=rng)
         observed.append(_statistics(np.ascontiguousarray(residuals.T), trend, bend))

@@ -11,7 +11,8 @@ from scipy.special import fdtrc, stdtr, stdtrit
 from unobserved.bayes.data import prepare, read_regression
 from unobserved.core.design import INTERCEPT, Formula
 from unobserved.core.errors import check_share, warn
-from unobserved.core.result import Floats, Result
+from unobserved.core.result import Result
+from unobserved.numerics.arrays import Floats
 
 ALL_TERMS = "All terms"
 

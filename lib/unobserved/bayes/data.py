@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from unobserved.bayes.sufficient import Reduced, reduce
-from unobserved.core.columns import as_table, to_numbers
 from unobserved.core.design import Design, Formula, Model, check_rank, read_model
 from unobserved.core.errors import InputError, check_limit, listing, warn
-from unobserved.core.patterns import Patterns, find_patterns
-from unobserved.core.result import Floats
+from unobserved.core.frames import as_table, to_numbers
+from unobserved.numerics.arrays import Floats
+from unobserved.numerics.patterns import Patterns, find_patterns
 
 MAX_RESPONSES = 150
 
@@ -67,7 +67,7 @@ def prepare(
     lacking = int(np.isnan(first.sum(axis=1)).sum())
     designs: Iterable[Floats] = [first]
     if lacking:
-        from unobserved.core.chained import impute_chained
+        from unobserved.imputation.chained import impute_chained
 
         completed = impute_chained(
             table,

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from unobserved.bayes.summaries import blocks
-from unobserved.core.result import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints
 
 MAX_RHAT = 1.01
 MIN_ESS = 400

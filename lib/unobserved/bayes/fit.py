@@ -22,8 +22,8 @@ from unobserved.core.errors import (
     check_share,
     warn,
 )
-from unobserved.core.result import Seed
-from unobserved.core.threads import single_threaded
+from unobserved.numerics.arrays import Seed
+from unobserved.numerics.threads import single_threaded
 
 MAX_CHAINS = 64
 MAX_ITERATIONS = 100_000_000

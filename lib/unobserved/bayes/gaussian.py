@@ -11,7 +11,7 @@ import numpy as np
 
 from unobserved.bayes.logcov import LogCov, pack, packing, unpack
 from unobserved.bayes.penalty import Penalty
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 # A prior this much sharper than the likelihood already makes a block's entries equal.
 _SHARPEST = 1e8

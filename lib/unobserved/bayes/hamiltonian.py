@@ -17,7 +17,7 @@ from unobserved.bayes.gaussian import Gaussian, Quadratic
 from unobserved.bayes.logcov import LogCov, pack
 from unobserved.bayes.penalty import Penalty
 from unobserved.bayes.walkers import LogWalkers, choose, choose_fields
-from unobserved.core.result import Floats, Mask
+from unobserved.numerics.arrays import Floats, Mask
 
 _TAILS = 4  # degrees of freedom of the t distribution that proposes log σ²
 _GRID = 0.03 * np.sinh(np.linspace(-6.7, 6.7, 33))  # offsets of log σ², fine near 0

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from unobserved.core.result import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ the approximation misses of the likelihood. Acceptance collapses at small n or m
 from unobserved.bayes.gaussian import Quadratic
 from unobserved.bayes.logcov import LogCov, pack
 from unobserved.bayes.walkers import LogWalkers
-from unobserved.core.result import Floats, Mask
+from unobserved.numerics.arrays import Floats, Mask
 
 
 class Paper(LogWalkers):

@@ -8,7 +8,7 @@ import numpy as np
 from unobserved.bayes.logcov import selectors
 from unobserved.bayes.priors import IntraClass, Normal
 from unobserved.core.errors import InputError, check_limit
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 MAX_RESPONSES_NORMAL_PRIOR = 40
 

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from unobserved.core.columns import as_table, find_column, fold, row_name
 from unobserved.core.design import Design
 from unobserved.core.errors import InputError, suggest
-from unobserved.core.result import Floats
+from unobserved.core.frames import as_table, find_column, fold, row_name
+from unobserved.numerics.arrays import Floats
 
 _BLOCK = 200_000  # numbers
 _MAX_COMPONENTS = 4_000  # of a mixture; for many rows, as few as a tenth of this

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unobserved.core.errors import InputError, check_choice
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)

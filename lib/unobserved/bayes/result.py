@@ -16,7 +16,8 @@ from unobserved.bayes.diagnostics import diagnose
 from unobserved.bayes.prediction import new_design, predictive, weights_for
 from unobserved.bayes.summaries import blocks, summarise
 from unobserved.core.errors import InputError
-from unobserved.core.result import Ints, Result, Seed
+from unobserved.core.result import Result
+from unobserved.numerics.arrays import Ints, Seed
 
 if TYPE_CHECKING:
     import xarray

@@ -15,8 +15,8 @@ from unobserved.bayes.logcov import LogCov, leonard_hsu
 from unobserved.bayes.priors import IntraClass
 from unobserved.bayes.result import BayesFit
 from unobserved.core.errors import UnobservedWarning, check_count
-from unobserved.core.result import Floats, Seed
 from unobserved.core.shipped import DATA
+from unobserved.numerics.arrays import Floats, Seed
 
 PAPER_FILE = DATA / "hsb_paper.json"
 

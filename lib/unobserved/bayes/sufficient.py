@@ -13,8 +13,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dgeqrt
 
-from unobserved.core.patterns import Patterns
-from unobserved.core.result import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints
+from unobserved.numerics.patterns import Patterns
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Reduced:
         self, coef: Floats, precision: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """Draw the gaps given each of a stack of Γ and Σ⁻¹, and return each table's Γ̂ and RSS."""
-        from unobserved.core.kernel import sweep
+        from unobserved.numerics.kernel import sweep
 
         zero, chi, df = self._bartlett
         noise = rng.standard_normal((len(coef), self.patterns.cells))

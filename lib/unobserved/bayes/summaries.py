@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from unobserved.core.result import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints
 
 _BLOCK = 2_000_000  # numbers
 

@@ -14,7 +14,7 @@ import numpy as np
 from unobserved.bayes.gaussian import Gaussian
 from unobserved.bayes.logcov import LogCov, pack
 from unobserved.bayes.penalty import Penalty
-from unobserved.core.result import Floats, Mask
+from unobserved.numerics.arrays import Floats, Mask
 
 Record = TypeVar("Record", LogCov, Gaussian)
 

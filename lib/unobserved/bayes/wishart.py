@@ -11,7 +11,7 @@ import numpy as np
 from unobserved.bayes.logcov import LogCov, pack, packing, unpack
 from unobserved.bayes.penalty import Penalty
 from unobserved.bayes.walkers import LogWalkers, Walkers
-from unobserved.core.result import Floats, Mask
+from unobserved.numerics.arrays import Floats, Mask
 
 _TRIAL = 200
 

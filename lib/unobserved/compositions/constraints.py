@@ -18,8 +18,8 @@ import numba
 import numpy as np
 from scipy.special import ndtri
 
-from unobserved.core.normal import sweep
-from unobserved.core.result import Floats, Ints, Mask
+from unobserved.numerics.arrays import Floats, Ints, Mask
+from unobserved.numerics.normal import sweep
 
 _compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
 _SWEEPS, _ATTEMPTS = 2, 4

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc
 
-from unobserved.core.columns import as_table, to_numbers
 from unobserved.core.errors import InputError, listing, warn
+from unobserved.core.frames import as_table, to_numbers
 from unobserved.core.result import Result
 
 VIF_THRESHOLDS = (10, 100)

@@ -16,7 +16,7 @@ from scipy.special import gammaln
 from unobserved.compositions.geometry import centre, pivot_basis
 from unobserved.compositions.model import Component, Evidence, Mixture, Posterior
 from unobserved.compositions.totals import SUBSTITUTE
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 _STRENGTHS = np.geomspace(0.001, 1000, 41)
 _FIT_POINTS, _SINGLE_POINTS, _MIXTURE_POINTS = 24, 256, 32

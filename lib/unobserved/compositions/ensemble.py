@@ -9,7 +9,7 @@ from scipy.special import gammaincinv, ndtr, ndtri
 from unobserved.compositions.em import fit_normal, improve, refit
 from unobserved.compositions.model import Component, Evidence, Mixture
 from unobserved.compositions.parts import Parts
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 _BLOCK = 4096  # rows predicted at once
 

@@ -14,9 +14,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from unobserved.core.columns import row_name, to_numbers
 from unobserved.core.errors import InputError, listing
-from unobserved.core.result import Floats
+from unobserved.core.frames import row_name, to_numbers
+from unobserved.numerics.arrays import Floats
 
 
 def closure(x: ArrayLike, *, total: float = 1.0) -> Any:

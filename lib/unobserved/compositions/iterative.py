@@ -12,7 +12,7 @@ import numpy as np
 
 from unobserved.compositions.geometry import pivot_basis
 from unobserved.compositions.parts import Parts
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 
 def least_squares(parts: Parts, start: Floats, *, max_iter: int, tol: float) -> tuple[Floats, bool]:

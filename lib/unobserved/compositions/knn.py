@@ -16,7 +16,7 @@ import numba
 import numpy as np
 
 from unobserved.compositions.parts import Parts
-from unobserved.core.result import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints
 
 DISTANCES = ("manhattan", "aitchison")
 _TIE = 1e-12  # distances this close differ only by rounding

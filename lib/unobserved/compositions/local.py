@@ -19,7 +19,7 @@ from unobserved.compositions.geometry import centre
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.totals import settle
 from unobserved.core.errors import InputError
-from unobserved.core.result import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints
 
 EXPLAINED = 0.95
 _BLOCK = 500_000  # numbers held at once for each intermediate array

@@ -14,7 +14,7 @@ from unobserved.compositions.parts import Parts
 from unobserved.compositions.stack import can_choose, fit_stack
 from unobserved.compositions.totals import settle
 from unobserved.core.errors import check_count, check_limit
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 METHODS = {
     "knn": "Nearest neighbours",

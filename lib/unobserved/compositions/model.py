@@ -14,9 +14,9 @@ import numpy as np
 
 from unobserved.compositions.constraints import constrain, splits
 from unobserved.compositions.parts import Parts
-from unobserved.core.normal import fill, invert
-from unobserved.core.patterns import Patterns, find_patterns
-from unobserved.core.result import Floats, Ints, Mask
+from unobserved.numerics.arrays import Floats, Ints, Mask
+from unobserved.numerics.normal import fill, invert
+from unobserved.numerics.patterns import Patterns, find_patterns
 
 NEGLIGIBLE = 0.02  # a row ignores components this much less likely than its likeliest
 _FLAT = 1e-7  # the precision left to a level that is not modelled, so that empty rows have a mean

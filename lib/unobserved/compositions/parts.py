@@ -13,15 +13,15 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import (
+from unobserved.core.errors import InputError, check_choice, check_limit
+from unobserved.core.frames import (
     find_columns,
     fold,
     is_identifier,
     row_name,
     to_numbers,
 )
-from unobserved.core.errors import InputError, check_choice, check_limit
-from unobserved.core.result import Floats, Ints, Mask
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
 Limits: TypeAlias = float | Mapping[Any, float] | pd.Series | pd.DataFrame | np.ndarray | None
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from unobserved.compositions.parts import Limits, Parts, find_parts, read_limits, read_parts
 from unobserved.compositions.totals import Total, agreed_total, usable, with_total
-from unobserved.core.columns import as_table, find_column
 from unobserved.core.errors import InputError, listing, warn
+from unobserved.core.frames import as_table, find_column
 
 SPARSE = 0.9  # Liu and Li would drop a row or a part with a greater share unknown
 

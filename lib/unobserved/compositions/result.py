@@ -14,8 +14,9 @@ from unobserved.compositions.parts import Limits
 from unobserved.compositions.request import Request, read_request
 from unobserved.compositions.totals import Total
 from unobserved.core.errors import InputError, check_count, check_limit, listing
-from unobserved.core.pooling import Imputations, with_values
-from unobserved.core.result import Floats, Result, Seed
+from unobserved.core.result import Result
+from unobserved.imputation.pooling import Imputations, with_values
+from unobserved.numerics.arrays import Floats, Seed
 
 MAX_IMPUTATIONS = 1_000
 MAX_IMPUTED_CELLS = 500_000_000  # over all the completed tables

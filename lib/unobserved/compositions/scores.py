@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from unobserved.compositions.geometry import distance
 from unobserved.core.errors import InputError
-from unobserved.core.result import Floats, Mask
+from unobserved.numerics.arrays import Floats, Mask
 
 
 def nrmse(truth: ArrayLike, imputed: ArrayLike, hidden: ArrayLike) -> float:

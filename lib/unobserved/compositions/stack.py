@@ -18,7 +18,7 @@ from unobserved.compositions.geometry import centre
 from unobserved.compositions.model import Evidence, Mixture
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.totals import conceal
-from unobserved.core.result import Floats, Mask
+from unobserved.numerics.arrays import Floats, Mask
 
 FEWEST_ROWS, FEWEST_CELLS = 50, 600  # with fewer observed, there is too little to choose by
 MAX_ROWS = 10_000  # mixtures are fitted to a random sample of no more

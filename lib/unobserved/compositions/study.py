@@ -19,9 +19,9 @@ from unobserved.compositions.request import read_request
 from unobserved.compositions.scores import nrmse
 from unobserved.compositions.stack import can_choose
 from unobserved.compositions.totals import conceal
-from unobserved.core.columns import find_columns
 from unobserved.core.errors import InputError, check_count, check_limit, check_share
-from unobserved.core.result import Floats, Mask, Seed
+from unobserved.core.frames import find_columns
+from unobserved.numerics.arrays import Floats, Mask, Seed
 
 PAPER = ("knn", "simplex_mean", "pcr")
 TITLES = {**METHODS, "oracle": "Oracle"}

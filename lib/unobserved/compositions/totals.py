@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from unobserved.compositions.parts import Parts
-from unobserved.core.columns import find_column, to_numbers
 from unobserved.core.errors import InputError, listing, warn
-from unobserved.core.result import Floats, Mask
+from unobserved.core.frames import find_column, to_numbers
+from unobserved.numerics.arrays import Floats, Mask
 
 Total: TypeAlias = float | str | Sequence[float] | np.ndarray | pd.Series | None
 

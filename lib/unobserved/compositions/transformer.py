@@ -12,7 +12,7 @@ from unobserved.compositions.impute import impute_parts
 from unobserved.compositions.methods import MODELS
 from unobserved.compositions.parts import Limits
 from unobserved.core.errors import check_choice
-from unobserved.core.result import Seed
+from unobserved.numerics.arrays import Seed
 
 
 class PartsImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):

@@ -14,8 +14,8 @@ from unobserved.compositions.request import read_request
 from unobserved.compositions.stack import hide
 from unobserved.compositions.totals import Total, conceal
 from unobserved.core.errors import InputError, check_choice, check_share
-from unobserved.core.result import Mask, Seed
-from unobserved.core.threads import single_threaded
+from unobserved.numerics.arrays import Mask, Seed
+from unobserved.numerics.threads import single_threaded
 
 MAX_ROWS = 5_000  # a longer table is judged on a random sample of its rows
 MAX_ROUNDS, ENOUGH_ROWS = 10, 300

@@ -1,1 +1,1 @@
-"""What every method shares: tables in, designs, conditional normals, results and errors."""
+"""What every method shares: the meaning of columns, designs, the sample, results and errors."""

@@ -16,11 +16,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import find_column, find_columns, is_identifier, row_name
 from unobserved.core.errors import InputError, check_limit, listing, warn
 from unobserved.core.formulas import Term, Variable, parse
+from unobserved.core.frames import find_column, find_columns, is_identifier, row_name
 from unobserved.core.levels import find_levels, holds_numbers, level_codes, level_name
-from unobserved.core.result import Floats, Mask
+from unobserved.numerics.arrays import Floats, Mask
 
 MAX_TERMS = 2_000
 MAX_DESIGN_CELLS = 500_000_000

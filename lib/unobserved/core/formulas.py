@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import find_column, to_numbers
 from unobserved.core.errors import InputError, check_limit, suggest
-from unobserved.core.result import Floats
+from unobserved.core.frames import find_column, to_numbers
+from unobserved.numerics.arrays import Floats
 
 MAX_DEGREE = 50
 MAX_PRODUCTS = 1_000_000

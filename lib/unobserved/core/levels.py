@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import fold, is_identifier, row_name, to_numbers
 from unobserved.core.errors import InputError, check_limit, listing, suggest, warn
-from unobserved.core.result import Ints
+from unobserved.core.frames import fold, is_identifier, row_name, to_numbers
+from unobserved.numerics.arrays import Ints
 
 MAX_LEVELS = 500
 

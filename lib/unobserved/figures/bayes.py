@@ -10,9 +10,9 @@ from matplotlib.ticker import NullLocator, PercentFormatter
 
 from unobserved.bayes import BayesFit
 from unobserved.core.design import INTERCEPT
-from unobserved.core.result import Floats
 from unobserved.figures import common
 from unobserved.figures.theme import BLUE, GREY, PALETTE, RED, canvas, shorten, themed
+from unobserved.numerics.arrays import Floats
 
 
 def coefficients(fit: BayesFit) -> Figure:

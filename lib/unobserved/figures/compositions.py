@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 
 from unobserved.compositions import Imputation, closure, clr
-from unobserved.core.columns import find_columns
 from unobserved.core.errors import InputError
-from unobserved.core.result import Floats
+from unobserved.core.frames import find_columns
 from unobserved.figures.theme import BLUE, GREY, ORANGE, PALETTE, RED, canvas, shorten, themed
+from unobserved.numerics.arrays import Floats
 
 MAX_POINTS = 3000
 MAX_PARTS = 30

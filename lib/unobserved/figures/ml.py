@@ -10,10 +10,10 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from unobserved.core.pooling import Imputations
-from unobserved.core.result import Floats
 from unobserved.figures.theme import BLUE, GREY, PALETTE, RED, canvas, shorten, themed
+from unobserved.imputation.pooling import Imputations
 from unobserved.ml.gaps import Gaps
+from unobserved.numerics.arrays import Floats
 
 _OBSERVED = "#BFD9EA"
 

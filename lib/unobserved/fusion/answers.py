@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import fold, to_numbers
 from unobserved.core.errors import check_limit, listing, warn
+from unobserved.core.frames import fold, to_numbers
 from unobserved.core.levels import holds_numbers, level_name
-from unobserved.core.result import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints
 
 MAX_LEVELS = 250
 FEW_VALUES = 12  # whole numbers with no more values than this are read as the codes of levels

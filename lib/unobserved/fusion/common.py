@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unobserved.core.errors import InputError, check_limit, listing
-from unobserved.core.result import Floats, Ints
 from unobserved.fusion.answers import Levels, read_answers
+from unobserved.numerics.arrays import Floats, Ints
 
 MAX_TERMS = 1_000
 MAX_DESIGN_CELLS = 1_000_000_000

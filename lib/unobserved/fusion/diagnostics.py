@@ -5,10 +5,10 @@ import pandas as pd
 from scipy import special
 
 from unobserved.core.errors import listing, warn
-from unobserved.core.result import Floats, Mask
 from unobserved.fusion.common import Variable
 from unobserved.fusion.models import Fit
 from unobserved.fusion.surveys import Surveys, chunks
+from unobserved.numerics.arrays import Floats, Mask
 
 _BINS = 10
 _OTHERS = {"left": ["right"], "right": ["left"], "both": ["left", "right"]}

@@ -11,13 +11,13 @@ from itertools import product
 
 import numpy as np
 
-from unobserved.core.result import Floats, Ints
 from unobserved.fusion.hotdeck import exact_donors, nearest_donors
 from unobserved.fusion.models import Fit, Models, with_ones
 from unobserved.fusion.pairwise import Pairwise, fit_lambdas
 from unobserved.fusion.pooled import Pooled, pool
 from unobserved.fusion.surveys import chunks
 from unobserved.fusion.targets import Block
+from unobserved.numerics.arrays import Floats, Ints
 
 METHODS = ("auto", "direct", "joint", "lambda", "pooled", "hotdeck", "nearest", "imputation")
 

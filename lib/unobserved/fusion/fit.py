@@ -16,8 +16,6 @@ from unobserved.core.errors import (
     listing,
     warn,
 )
-from unobserved.core.result import Seed
-from unobserved.core.threads import single_threaded
 from unobserved.fusion.diagnostics import warn_of_strays
 from unobserved.fusion.estimators import METHODS, estimate
 from unobserved.fusion.learners import check_learner, fit_side
@@ -25,6 +23,8 @@ from unobserved.fusion.models import Models
 from unobserved.fusion.result import Fusion
 from unobserved.fusion.surveys import Names, Surveys, read_surveys
 from unobserved.fusion.tables import Tables
+from unobserved.numerics.arrays import Seed
+from unobserved.numerics.threads import single_threaded
 
 MAX_DRAWS = 10_000
 MAX_DRAWN_CELLS = 150_000_000

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from unobserved.core.result import Floats, Ints
 from unobserved.fusion.common import Variable, combinations
 from unobserved.fusion.surveys import Surveys, chunks
+from unobserved.numerics.arrays import Floats, Ints
 
 _BINS = 8  # for a number, before any coarsening
 

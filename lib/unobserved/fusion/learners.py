@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from unobserved.core.errors import ConvergenceWarning, InputError, check_choice, listing, warn
-from unobserved.core.result import Floats, Ints
 from unobserved.fusion.common import combinations
 from unobserved.fusion.logit import Link, fit_logits, whiten
 from unobserved.fusion.models import Fit
 from unobserved.fusion.posterior import posterior_means
 from unobserved.fusion.surveys import Surveys, chunks
 from unobserved.fusion.targets import Block, Target
+from unobserved.numerics.arrays import Floats, Ints
 
 LEARNERS = ("logit", "bayes", "boosting")
 

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from unobserved.core.result import Floats, Mask
 from unobserved.fusion.common import Design
 from unobserved.fusion.quasinewton import Descent
 from unobserved.fusion.surveys import chunks
 from unobserved.fusion.targets import Block
+from unobserved.numerics.arrays import Floats, Mask
 
 PRIOR_SD = 2.5  # in log odds, for a level or for one standard deviation of a number
 

@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import find_column, fold, to_numbers
 from unobserved.core.errors import InputError, listing, suggest, warn
-from unobserved.core.result import Floats
+from unobserved.core.frames import find_column, fold, to_numbers
+from unobserved.numerics.arrays import Floats
 
 ByMedium: TypeAlias = Mapping[Hashable, float] | pd.Series
 

@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from unobserved.core.result import Floats, Ints, Mask
 from unobserved.fusion.logit import Basis, Logits
 from unobserved.fusion.surveys import Surveys, chunks
 from unobserved.fusion.targets import Block
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)

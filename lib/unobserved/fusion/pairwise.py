@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy import special
 
 from unobserved.core.errors import InputError, listing
-from unobserved.core.result import Floats
 from unobserved.fusion.models import Models
 from unobserved.fusion.surveys import chunks
+from unobserved.numerics.arrays import Floats
 
 # The log likelihood is smooth in logit |λ|, so a few nodes on each side of 0 give it everywhere.
 _REACH = 7.0

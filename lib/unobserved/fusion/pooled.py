@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from unobserved.core.result import Floats
 from unobserved.fusion.models import Fit, Models, covariances, spectral
+from unobserved.numerics.arrays import Floats
 
 _POWERS = (0.0, 0.6, 1.2, 1.8, 2.4, 3.2, 4.0)  # γ; at 1 the rotation would be arbitrary
 _VARIANCES = np.logspace(-7, 0, 15)  # τ, as the mean prior variance of a correlation

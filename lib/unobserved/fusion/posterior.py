@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy import linalg, special
 
 from unobserved.core.errors import ConvergenceWarning, check_limit, warn
-from unobserved.core.result import Floats
 from unobserved.fusion.logit import Basis, Logits, prior_strength
 from unobserved.fusion.surveys import Surveys, chunks
 from unobserved.fusion.targets import Block
+from unobserved.numerics.arrays import Floats
 
 MAX_COEFFICIENTS = 3_000
 

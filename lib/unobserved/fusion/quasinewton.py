@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from unobserved.core.result import Floats, Ints, Mask
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
 _STEPS = 200
 _MEMORY = 16

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from unobserved.core.columns import fold
-from unobserved.core.result import Floats
+from unobserved.core.frames import fold
 from unobserved.fusion.estimators import Estimate
 from unobserved.fusion.models import Fit, Models, covariances, spectral
 from unobserved.fusion.surveys import chunks
 from unobserved.fusion.targets import Target
+from unobserved.numerics.arrays import Floats
 
 
 def fused_file(models: Models, estimate: Estimate, rng: np.random.Generator) -> pd.DataFrame:

@@ -10,8 +10,7 @@ import pandas as pd
 from scipy import special
 
 from unobserved.core.errors import InputError, listing
-from unobserved.core.result import Floats, Result, Seed
-from unobserved.core.threads import single_threaded
+from unobserved.core.result import Result
 from unobserved.fusion import diagnostics, media
 from unobserved.fusion.estimators import Estimate
 from unobserved.fusion.models import Fit, Models
@@ -24,6 +23,8 @@ from unobserved.fusion.uncertainty import (
     independence_test,
     plausible_shifts,
 )
+from unobserved.numerics.arrays import Floats, Seed
+from unobserved.numerics.threads import single_threaded
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.errors import DataWarning, check_count, check_limit
-from unobserved.core.result import Seed
 from unobserved.fusion.fit import fuse
 from unobserved.fusion.result import Fusion
 from unobserved.fusion.twin import Split, Survey
+from unobserved.numerics.arrays import Seed
 
 MAX_SPLITS = 100
 

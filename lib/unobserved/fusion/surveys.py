@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import (
+from unobserved.core.errors import InputError, listing, suggest, warn
+from unobserved.core.frames import (
     as_table,
     find_column,
     find_columns,
@@ -16,11 +17,10 @@ from unobserved.core.columns import (
     row_name,
     to_numbers,
 )
-from unobserved.core.errors import InputError, listing, suggest, warn
 from unobserved.core.levels import holds_numbers
-from unobserved.core.result import Floats
 from unobserved.fusion.common import Design, Variable, build_design, read_variable
 from unobserved.fusion.targets import Block, read_block
+from unobserved.numerics.arrays import Floats
 
 Names: TypeAlias = str | Iterable[Hashable] | None
 

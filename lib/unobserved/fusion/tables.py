@@ -7,9 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from unobserved.core.errors import check_choice
-from unobserved.core.result import Floats
 from unobserved.fusion.models import Models, covariances
 from unobserved.fusion.targets import Block
+from unobserved.numerics.arrays import Floats
 
 _NOBODY = 1e-12
 

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unobserved.core.errors import InputError, check_limit, listing, warn
-from unobserved.core.result import Floats, Ints, Mask
 from unobserved.fusion.answers import NO, YES, Levels, read_answers
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
 MAX_LABELS = 1_000
 

@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import special
 
 from unobserved.core.errors import InputError, check_count, check_limit
-from unobserved.core.examples import example
-from unobserved.core.result import Floats, Seed
+from unobserved.numerics.arrays import Floats, Seed
+from unobserved.tables.examples import example
 
 BMRB_ROWS = 24_497
 MAX_ROWS = 2_000_000

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from unobserved.core.result import Floats
 from unobserved.fusion.estimators import Estimate
 from unobserved.fusion.models import Fit, Models, with_ones
 from unobserved.fusion.pooled import joint_residuals
 from unobserved.fusion.surveys import chunks
+from unobserved.numerics.arrays import Floats
 
 REMAINDER = 0.1  # beside first factors linked by ρ, each pair may have a correlation of this × ρ
 

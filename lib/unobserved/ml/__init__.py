@@ -18,7 +18,7 @@ qualify. Values removed for passing a threshold do not, and bias every estimate.
 ==================  =========================================================================
 """
 
-from unobserved.core.pooling import Imputations, Pooled, rubin
+from unobserved.imputation.pooling import Imputations, Pooled, rubin
 from unobserved.ml import study
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.gaps import Gaps, missing_patterns

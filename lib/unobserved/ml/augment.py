@@ -11,12 +11,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from unobserved.core.errors import ConvergenceWarning, InputError, warn
-from unobserved.core.kernel import sweep
-from unobserved.core.normal import invert
-from unobserved.core.patterns import Patterns
-from unobserved.core.result import Floats
 from unobserved.ml.ecm import Estimate, Form, Iteration, regress
 from unobserved.ml.problem import Problem
+from unobserved.numerics.arrays import Floats
+from unobserved.numerics.kernel import sweep
+from unobserved.numerics.normal import invert
+from unobserved.numerics.patterns import Patterns
 
 MAX_STEPS = 2_000
 

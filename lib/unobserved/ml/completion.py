@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import to_numbers
-from unobserved.core.normal import fill, invert
-from unobserved.core.patterns import Patterns, find_patterns
-from unobserved.core.pooling import Imputations, with_values
-from unobserved.core.result import Floats
+from unobserved.core.frames import to_numbers
+from unobserved.imputation.pooling import Imputations, with_values
 from unobserved.ml.regressors import Regressors
+from unobserved.numerics.arrays import Floats
+from unobserved.numerics.normal import fill, invert
+from unobserved.numerics.patterns import Patterns, find_patterns
 
 
 def draw_tables(

@@ -12,10 +12,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import linalg
 
-from unobserved.core.ascent import Ascent, ascend
-from unobserved.core.normal import LOG_2PI, fill, invert
-from unobserved.core.result import Floats, Ints
 from unobserved.ml.problem import Problem
+from unobserved.numerics.arrays import Floats, Ints
+from unobserved.numerics.ascent import Ascent, ascend
+from unobserved.numerics.normal import LOG_2PI, fill, invert
 
 Form: TypeAlias = Literal["full", "diagonal", "fixed"]
 

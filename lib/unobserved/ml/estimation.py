@@ -17,8 +17,6 @@ from unobserved.core.errors import (
     listing,
     warn,
 )
-from unobserved.core.patterns import find_patterns
-from unobserved.core.result import Floats, Mask
 from unobserved.ml.ecm import Estimate, Form, Iteration, expect, loglik_constant
 from unobserved.ml.identify import collapsing, complete_covariance, never_together
 from unobserved.ml.problem import Problem, prepare
@@ -26,6 +24,8 @@ from unobserved.ml.regressors import Regressors
 from unobserved.ml.result import MLFit
 from unobserved.ml.solution import Solution
 from unobserved.ml.start import given_covariance, given_estimate, named_start
+from unobserved.numerics.arrays import Floats, Mask
+from unobserved.numerics.patterns import find_patterns
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import as_table, to_numbers
 from unobserved.core.design import Formula, Model, read_model
 from unobserved.core.errors import (
     InputError,
@@ -17,12 +16,13 @@ from unobserved.core.errors import (
     listing,
     warn,
 )
-from unobserved.core.result import Floats, Mask, Seed
-from unobserved.core.threads import single_threaded
+from unobserved.core.frames import as_table, to_numbers
 from unobserved.ml.estimation import Settings, estimate
 from unobserved.ml.pooled import PooledFit
 from unobserved.ml.regressors import from_array, from_model
 from unobserved.ml.result import MLFit
+from unobserved.numerics.arrays import Floats, Mask, Seed
+from unobserved.numerics.threads import single_threaded
 
 MAX_RESPONSES = 1_000
 
@@ -151,7 +151,7 @@ def _drop_lost_levels(
 def _impute_covariates(
     table: pd.DataFrame, y: Floats, model: Model, settings: Settings, imputations: int, rng: Seed
 ) -> PooledFit:
-    from unobserved.core.chained import impute_chained
+    from unobserved.imputation.chained import impute_chained
 
     design, everyone = model.design, np.ones(len(table), dtype=bool)
     tables = impute_chained(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import as_table
-from unobserved.core.patterns import find_patterns
+from unobserved.core.frames import as_table
 from unobserved.core.result import Result
+from unobserved.numerics.patterns import find_patterns
 
 
 @dataclass(frozen=True, repr=False, eq=False)

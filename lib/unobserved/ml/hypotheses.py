@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import to_numbers
 from unobserved.core.errors import InputError
+from unobserved.core.frames import to_numbers
 from unobserved.core.result import Result
-from unobserved.core.threads import single_threaded
 from unobserved.ml.ecm import expect
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.result import MLFit
+from unobserved.numerics.threads import single_threaded
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 
 from unobserved.core.errors import InputError, listing
-from unobserved.core.result import Floats, Mask
 from unobserved.ml.problem import Problem
+from unobserved.numerics.arrays import Floats, Mask
 
 
 def never_together(problem: Problem) -> Mask:

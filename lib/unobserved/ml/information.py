@@ -14,10 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from unobserved.core.errors import check_limit
-from unobserved.core.normal import gap_covariances
-from unobserved.core.result import Floats, Ints, Mask
 from unobserved.ml.ecm import Estimate, expect
 from unobserved.ml.problem import Problem
+from unobserved.numerics.arrays import Floats, Ints, Mask
+from unobserved.numerics.normal import gap_covariances
 
 KINDS = ("observed", "expected", "complete")
 MAX_PARAMETERS = 10_000

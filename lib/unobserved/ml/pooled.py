@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.errors import InputError, check_count
-from unobserved.core.pooling import Imputations, Pooled, rubin
-from unobserved.core.result import Result, Seed
+from unobserved.core.result import Result
+from unobserved.imputation.pooling import Imputations, Pooled, rubin
 from unobserved.ml.result import MLFit
+from unobserved.numerics.arrays import Seed
 
 _SAME_IN_EVERY_FIT = (
     "regressors",

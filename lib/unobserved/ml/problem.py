@@ -12,10 +12,10 @@ from scipy import linalg
 
 from unobserved.core.design import check_rank
 from unobserved.core.errors import InputError, check_limit, listing
-from unobserved.core.patterns import Patterns
-from unobserved.core.result import Floats, Ints, Mask
-from unobserved.ml.compress import compress
 from unobserved.ml.regressors import Regressors
+from unobserved.numerics.arrays import Floats, Ints, Mask
+from unobserved.numerics.patterns import Patterns
+from unobserved.numerics.reduction import compress
 
 MAX_COEFFICIENTS = 5_000  #: unless every response has the same regressors
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import find_columns
 from unobserved.core.design import MAX_TERMS, Design, Model
 from unobserved.core.errors import InputError, check_limit, listing
-from unobserved.core.result import Floats, Ints
+from unobserved.core.frames import find_columns
+from unobserved.numerics.arrays import Floats, Ints
 
 SHARED = "(shared)"
 

@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from unobserved.core.columns import as_table, find_columns, to_numbers
 from unobserved.core.errors import InputError, check_count, check_limit, check_share
-from unobserved.core.normal import Conditional, condition, gap_covariances, invert
-from unobserved.core.pooling import Imputations, with_values
-from unobserved.core.result import Floats, Mask, Result, Seed
-from unobserved.core.threads import single_threaded
+from unobserved.core.frames import as_table, find_columns, to_numbers
+from unobserved.core.result import Result
+from unobserved.imputation.pooling import Imputations, with_values
 from unobserved.ml.augment import posterior_draws
 from unobserved.ml.completion import draw_tables
 from unobserved.ml.ecm import expect, loglik_constant
 from unobserved.ml.regressors import Regressors
 from unobserved.ml.solution import Solution
 from unobserved.ml.start import given_estimate
+from unobserved.numerics.arrays import Floats, Mask, Seed
+from unobserved.numerics.normal import Conditional, condition, gap_covariances, invert
+from unobserved.numerics.threads import single_threaded
 
 MAX_IMPUTED_CELLS = 500_000_000
 _MOST_TO_DISPLAY = 1_500

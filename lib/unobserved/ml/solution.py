@@ -7,12 +7,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from unobserved.core.errors import ConvergenceWarning, check_choice, warn
-from unobserved.core.result import Floats, Mask
-from unobserved.core.threads import single_threaded
 from unobserved.ml.ecm import Estimate, Form
 from unobserved.ml.identify import complete_covariance
 from unobserved.ml.information import KINDS, information
 from unobserved.ml.problem import Problem
+from unobserved.numerics.arrays import Floats, Mask
+from unobserved.numerics.threads import single_threaded
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import find_columns
 from unobserved.core.errors import InputError, check_choice
-from unobserved.core.normal import invert
-from unobserved.core.result import Floats
+from unobserved.core.frames import find_columns
 from unobserved.ml.ecm import SINGULAR, Estimate
 from unobserved.ml.problem import Problem
 from unobserved.ml.regressors import Regressors
+from unobserved.numerics.arrays import Floats
+from unobserved.numerics.normal import invert
 
 STARTS = ("filled", "diagonal", "complete")
 

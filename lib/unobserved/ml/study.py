@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.errors import InputError, check_count, check_share
-from unobserved.core.pooling import rubin
-from unobserved.core.result import Seed
+from unobserved.imputation.pooling import rubin
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.result import MLFit
+from unobserved.numerics.arrays import Seed
 
 #: The synthetic market: its monthly mean and sd, two stocks' betas, and their residuals.
 MARKET_MEAN, MARKET_SD, BETAS, RESIDUAL_SD, RESIDUAL_CORR = 0.7, 4.5, (1.0, 1.2), 6.0, 0.6

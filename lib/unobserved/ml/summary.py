@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import to_numbers
 from unobserved.core.errors import InputError, warn
-from unobserved.core.pooling import Imputations
+from unobserved.core.frames import to_numbers
+from unobserved.imputation.pooling import Imputations
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.information import MAX_PARAMETERS
 from unobserved.ml.pooled import PooledFit

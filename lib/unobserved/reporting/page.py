@@ -14,8 +14,6 @@ import pandas as pd
 from IPython.display import Markdown, display
 
 from unobserved.core.errors import InputError, UnobservedWarning
-from unobserved.core.examples import example_path
-from unobserved.core.tables import Reading, read, write_table
 from unobserved.reporting.provenance import (
     INPUTS_FILE,
     OUTPUT_VARIABLE,
@@ -24,6 +22,8 @@ from unobserved.reporting.provenance import (
     versions,
 )
 from unobserved.reporting.text import MAX_ROWS, Prose, escape, markdown_table, prose
+from unobserved.tables import Reading, read, write_table
+from unobserved.tables.examples import example_path
 
 __all__ = ["File", "Page", "prose"]
 

@@ -118,8 +118,8 @@ def _compare(
     """Gather the points' results, and render the page that compares them unless it is current."""
     import pandas as pd
 
-    from unobserved.core.tables import write_table
     from unobserved.reporting.results import gather, settings_table
+    from unobserved.tables import write_table
 
     settings = settings_table([p.name for p in points], [p.swept for p in points])
     errors = {p.name: failures[p.name].message for p in points if p.name in failures}

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from unobserved.core.ascent import ascend
-from unobserved.core.normal import condition, gap_covariances
-from unobserved.core.patterns import find_patterns
+from unobserved.numerics.ascent import ascend
+from unobserved.numerics.normal import condition, gap_covariances
+from unobserved.numerics.patterns import find_patterns
 
 
 @pytest.mark.parametrize("p", [1, 4, 32, 70])

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from unobserved.core.result import Ints, Mask
+from unobserved.numerics.arrays import Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)

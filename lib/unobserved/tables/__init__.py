@@ -4,7 +4,7 @@ A text file or a sheet goes through `layout`, which finds the table in it, and t
 decides what each column holds. Formats that carry their own types go through `typed`.
 """
 
-from unobserved.core.tables.reading import Reading, read, read_table
-from unobserved.core.tables.writing import write_table
+from unobserved.tables.reading import Reading, read, read_table
+from unobserved.tables.writing import write_table
 
 __all__ = ["Reading", "read", "read_table", "write_table"]

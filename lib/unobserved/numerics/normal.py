@@ -14,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from unobserved.core.kernel import sweep
-from unobserved.core.patterns import Patterns, find_patterns
-from unobserved.core.result import Floats, Ints, Mask
+from unobserved.numerics.arrays import Floats, Ints, Mask
+from unobserved.numerics.kernel import sweep
+from unobserved.numerics.patterns import Patterns, find_patterns
 
 LOG_2PI = float(np.log(2 * np.pi))
 

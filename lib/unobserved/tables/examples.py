@@ -6,7 +6,7 @@ import pandas as pd
 
 from unobserved.core.errors import check_choice
 from unobserved.core.shipped import DATA
-from unobserved.core.tables import read_table
+from unobserved.tables import read_table
 
 
 def example_path(name: str) -> Path:

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unobserved.core.chained import impute_chained
 from unobserved.core.errors import InputError, LimitError
+from unobserved.imputation.chained import impute_chained
 
 
 def simulate(n, rng, levels=3):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.errors import InputError, listing, suggest
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|serial|caseid|respid|userid)$|^id[\W_]|^(?:respondent|index)$)"

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import as_table, fold
 from unobserved.core.errors import InputError, listing
-from unobserved.core.tables.cells import code_numbers
-from unobserved.core.tables.options import Options, check_width
+from unobserved.core.frames import as_table, fold
+from unobserved.tables.cells import code_numbers
+from unobserved.tables.options import Options, check_width
 
 
 def from_parquet(path: Path, options: Options, notes: list[str]) -> pd.DataFrame:

@@ -13,11 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unobserved.core.columns import fold, has_id_name
 from unobserved.core.errors import InputError, listing
-from unobserved.core.result import Mask
-from unobserved.core.tables.layout import Grid
-from unobserved.core.tables.options import Options
+from unobserved.core.frames import fold, has_id_name
+from unobserved.numerics.arrays import Mask
+from unobserved.tables.layout import Grid
+from unobserved.tables.options import Options
 
 _NO_NUMBER = pa.array(["na", "n/a", ".", "#n/a", "nan", "null", "<na>"])
 _UNIT = "[%$€£¥]"

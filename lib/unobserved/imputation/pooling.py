@@ -16,7 +16,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from unobserved.core.errors import InputError, check_share, listing
-from unobserved.core.result import Floats, Result
+from unobserved.core.result import Result
+from unobserved.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -8,8 +8,8 @@ of its cross-products, and no later step grows with the table.
 import numba
 import numpy as np
 
-from unobserved.core.patterns import Patterns
-from unobserved.core.result import Floats, Ints, Mask
+from unobserved.numerics.arrays import Floats, Ints, Mask
+from unobserved.numerics.patterns import Patterns
 
 
 def compress(x: Floats, y: Floats, patterns: Patterns) -> tuple[Floats, Floats, Ints, Floats]:

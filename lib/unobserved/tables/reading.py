@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 
 from unobserved.core.errors import InputError
-from unobserved.core.tables import cells, layout, typed, workbooks
-from unobserved.core.tables.options import MAX_BYTES, Options
+from unobserved.tables import cells, layout, typed, workbooks
+from unobserved.tables.options import MAX_BYTES, Options
 
 _TYPED = {".parquet": typed.from_parquet, ".pq": typed.from_parquet} | dict.fromkeys(
     [".sav", ".zsav", ".dta"], typed.from_labelled

@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 
 import unobserved as uo
 from unobserved.core.errors import LimitError
-from unobserved.core.tables import read
+from unobserved.tables import read
 
 CLEAN = """\
 id,région,income,share,n

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import cho_solve, solve_triangular
 
-from unobserved.core.columns import to_numbers
 from unobserved.core.errors import InputError, check_count, check_limit
+from unobserved.core.frames import to_numbers
 from unobserved.core.levels import holds_numbers
-from unobserved.core.result import Floats, Ints, Seed
+from unobserved.numerics.arrays import Floats, Ints, Seed
 
 MAX_IMPUTATIONS = 1_000
 MAX_PREDICTORS = 2_000

@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from unobserved.core.columns import fold
 from unobserved.core.errors import InputError, check_limit, listing
-from unobserved.core.result import Ints
-from unobserved.core.tables.options import MAX_BYTES, Options, check_width
+from unobserved.core.frames import fold
+from unobserved.numerics.arrays import Ints
+from unobserved.tables.options import MAX_BYTES, Options, check_width
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, as a comma may be a decimal mark
 # Each with a handicap: valid UTF is never chance, and two accents in a row can pass for Chinese.

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from unobserved.core.columns import fold
 from unobserved.core.errors import InputError, listing, suggest
+from unobserved.core.frames import fold
 
 
 def sheet_rows(path: Path, name: str | int | None, notes: list[str]) -> list[list[str]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unobserved.core.result import Floats
+from unobserved.numerics.arrays import Floats
 
 _ROUNDING = 8 * float(np.finfo(float).eps)
 

@@ -4,7 +4,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 from unobserved.core.errors import InputError
-from unobserved.core.pooling import Imputations, rubin, with_values
+from unobserved.imputation.pooling import Imputations, rubin, with_values
 
 
 def test_rubins_rules_by_hand():

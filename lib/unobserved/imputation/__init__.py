@@ -1,0 +1,1 @@
+"""Multiple imputation: chained equations, completed tables and pooling."""

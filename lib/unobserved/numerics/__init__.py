@@ -1,0 +1,1 @@
+"""Arrays only: the conditional normal, row reduction, logits and safeguarded ascent."""
