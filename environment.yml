@@ -7,6 +7,7 @@ dependencies:
   # Notebooks and reports
   - filelock=4.2
   - ipykernel=7.4
+  - itables=2.7
   - jupyterlab=4.6
   - nbconvert-core=7.17
   - papermill=2.7
@@ -17,6 +18,7 @@ dependencies:
   - click=8.5
   - distributed=2026.8
   # Statistics and figures
+  - adjusttext=1.4
   - arviz-stats=1.3
   - formulaic=1.2
   - matplotlib-base=3.11
@@ -36,12 +38,15 @@ dependencies:
   - openpyxl=3.1
   - pyarrow=25.0
   - pyreadstat=1.3
+  - python-calamine=0.6
   # Building and checking
   - editables=0.6
+  - geckodriver=0.37
   - hatchling=1.32
   - hypothesis=6.170
   - mypy=1.20
   - pip=26.2
+  - polars=1.44
   - pytest=9.1
   - pytest-xdist=3.8
   - ruff=0.16

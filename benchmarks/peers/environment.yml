@@ -11,6 +11,9 @@ dependencies:
   - r-bayesm=3.1
   - r-jsonlite=2.0
   - r-lavaan=0.7
+  - r-lme4=2.0
+  - r-mice=3.19
   - r-norm=1.0
   - r-robcompositions=2.4
+  - r-survey=4.5
   - r-zcompositions=1.6

@@ -5,6 +5,7 @@
 `fit_ml`                    maximum likelihood for a table with gaps
 `fit_bayes`                 Bayesian multivariate regression, with a normal prior on log Σ
 `impute_parts`              missing and below-limit parts of a whole
+`columns`                   what each column of a table is taken to be
 `read_table`, `example`     a file of yours, or a shipped table
 `render`, `sweep`           a report, or a report over a grid of parameters
 ==========================  ==================================================================
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from unobserved import bayes, compositions, figures, fusion, ml
     from unobserved.bayes import fit_bayes
     from unobserved.compositions import impute_parts
+    from unobserved.core.columns import columns
     from unobserved.fusion import fuse
     from unobserved.ml import fit_ml
     from unobserved.reporting.notebooks import list_reports
@@ -36,6 +38,7 @@ __all__ = [
     "UnobservedError",
     "UnobservedWarning",
     "bayes",
+    "columns",
     "compositions",
     "example",
     "figures",
@@ -53,6 +56,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "columns": "core.columns",
     "example": "tables.examples",
     "fit_bayes": "bayes",
     "fit_ml": "ml",

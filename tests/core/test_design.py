@@ -56,13 +56,15 @@ def test_each_response_has_its_own_terms(table):
 
 
 def test_default_responses_skip_text_and_ids_aloud(table):
-    with pytest.warns(DataWarning, match="'g', 'h' and 'id'"):
+    with pytest.warns(
+        DataWarning, match=r"'g' .category.; 'h' .yes/no.; 'code' .code.; 'id' .row id"
+    ):
         model = read_model(table.assign(id=np.arange(60.0)), (None, ["x"]))
-    assert model.responses == ["a", "b", "z", "code"]
+    assert model.responses == ["a", "b", "z"]
 
 
 def test_dot_is_every_other_column(table):
-    assert read_model(table, "a + b ~ . - z").design.columns == ["x", "g", "h", "code"]
+    assert read_model(table, "a + b ~ . - z", reserved=["code"]).design.columns == ["x", "g", "h"]
 
 
 def test_base_levels_and_declared_codes(table):
@@ -118,7 +120,7 @@ def test_levels_that_differ_in_case_are_one(table):
         ("a ~ name", "like an id"),
         ("a ~ student_id", "looks like an id"),
         ("a ~ one", "is always 'k'"),
-        ("a ~ stray", "'oops' in data row 4"),
+        ("a ~ stray", "«oops» in data row 4"),
         (3, "must be text"),
     ],
 )
@@ -130,7 +132,7 @@ def test_bad_formulas_are_explained(table, formula, message):
 
 
 def test_unseen_level_and_base_are_named(table):
-    with pytest.raises(InputError, match="'g' has the level 'new'"):
+    with pytest.raises(InputError, match="'g' has the level «new»"):
         read_model(table, "a ~ g").design.matrix(pd.DataFrame({"G": ["p", "new"]}))
     with pytest.raises(InputError, match="no level 'new'"):
         read_model(table, "a ~ g", base={"g": "new"})

@@ -13,11 +13,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from unobserved.core.columns import Columns
 from unobserved.core.errors import InputError, check_choice, check_limit
 from unobserved.core.frames import (
     find_columns,
     fold,
-    is_identifier,
     row_name,
     to_numbers,
 )
@@ -161,7 +161,7 @@ def find_parts(table: pd.DataFrame) -> list[Hashable]:
             words = column.count() <= text.count() / 2 and not measured
             if words or text.str.match(r"0\d").any():
                 continue
-        if column.dtype.kind in "fiu" and not is_identifier(column):
+        if column.dtype.kind in "fiu" and not Columns(table)[name].private:
             amounts[name] = column.to_numpy(dtype=float, na_value=np.nan)
     if len(amounts) > 2:
         values = np.column_stack(list(amounts.values()))

@@ -16,10 +16,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError, check_limit, listing, warn
+from unobserved.core.columns import Column, Columns, Kinds
+from unobserved.core.errors import InputError, check_limit, listing, option, refuse, warn
 from unobserved.core.formulas import Term, Variable, parse
-from unobserved.core.frames import find_column, find_columns, is_identifier, row_name
-from unobserved.core.levels import find_levels, holds_numbers, level_codes, level_name
+from unobserved.core.frames import find_column, find_columns, row_name
+from unobserved.core.levels import find_gaps, level_codes, read_levels
+from unobserved.core.names import name_hint
 from unobserved.numerics.arrays import Floats, Mask
 
 MAX_TERMS = 2_000
@@ -68,7 +70,7 @@ class Design:
         """Which rows lack a regressor."""
         lacking = np.zeros(len(table), dtype=bool)
         for name in self.columns:
-            lacking |= table[find_column(table, name)].isna().to_numpy()
+            lacking |= find_gaps(table[find_column(table, name)])
         return lacking
 
     def matrix(self, table: pd.DataFrame) -> Floats:
@@ -126,11 +128,13 @@ def read_model(
     categorical: str | Iterable[Hashable] = (),
     base: Mapping[Any, object] | None = None,
     by: Hashable | None = None,
+    kinds: Kinds = None,
+    reserved: Iterable[Hashable] = (),
 ) -> Model:
     """Read a model of `table`. Rows with gaps are welcome, and none is dropped.
 
     ==============================  ==========================================================
-    ``None``                        the means of all columns of numbers that are not ids
+    ``None``                        the means of all the quantities
     ``["a", "b"]``                  the means of these columns
     ``"a + b ~ x + g"``             common regressors; quote odd names in backticks
     ``(["a", "b"], ["x", "g"])``    the same, for any names at all; ``None`` for all responses
@@ -139,13 +143,16 @@ def read_model(
 
     Text, categories and booleans get treatment contrasts, as do the numeric codes named in
     `categorical` or `base`. `base` maps a column to its reference level, by default the first.
-    With `by`, each level of that column gets its own coefficient for every term.
+    With `by`, each level of that column gets its own coefficient for every term. Columns that are
+    `reserved`, such as the weights, enter only by name.
     """
-    equations = _equations(table, formula)
+    columns = Columns(table, kinds)
     bases = {find_column(table, name): level for name, level in (base or {}).items()}
     declared = {*find_columns(table, categorical), *bases}
+    grouping = [] if by is None else [find_column(table, by)]
+    equations = _equations(columns, formula, {*reserved, *grouping})
     if by is not None:
-        group = Variable.of(find_column(table, by))
+        group = Variable.of(grouping[0])
         declared.add(group.columns[0])
         for name, side in equations.items():
             equations[name] = tuple((group, *term) for term in side if group not in term)
@@ -159,6 +166,10 @@ def read_model(
     state: dict[Any, Any] = {}
     parts: dict[Variable, list[str]] = {}
     factors = set()
+    plain = [v.columns[0] for v in variables if v.tree is None and not v.declared]
+    refuse(
+        _objection(columns[name]) for name in plain if name not in declared and _odd(columns[name])
+    )
     for variable in variables:
         name = variable.columns[0]
         column = table[name]
@@ -167,14 +178,15 @@ def read_model(
         if variable.tree is not None:
             width = variable.evaluate(table, state).shape[1]
             parts[variable] = [f"[{j + 1}]" for j in range(width)] if width > 1 else [""]
-        elif variable.declared or name in declared or not holds_numbers(column):
-            levels[name] = find_levels(column, bases.get(name))
-            parts[variable] = [level_name(level) for level in levels[name]]
+        elif variable.declared or name in declared or _is_factor(column, columns[name]):
+            found = read_levels(column, base=bases.get(name))
+            if len(found.values) < 2:
+                cause = f"is always {found.names[0]!r}" if found.values else "is empty"
+                raise InputError(
+                    f"Regressor {name!r} {cause}, so it explains nothing. Leave it out."
+                )
+            levels[name], parts[variable] = found.values, found.names
             factors.add(variable)
-        elif _is_id(column.astype(float)):  # as floats, so that a count of years may pass
-            raise InputError(
-                f"Regressor {name!r} looks like an id. Leave it out, or rename it if it is none."
-            )
         else:
             parts[variable] = [""]
     if unused := declared - set(levels):
@@ -189,20 +201,62 @@ def read_model(
     design = Design(list(places), levels, frozenset(factors), state)
     if twice := {term for term in design.terms if design.terms.count(term) > 1}:
         raise InputError(f"Two terms would both be labelled {listing(twice)}. Rename a column.")
-    columns = [[places[product] for product in products[side]] for side in equations.values()]
-    return Model(list(equations), design, columns)
+    owned = [[places[product] for product in products[side]] for side in equations.values()]
+    return Model(list(equations), design, owned)
 
 
-def _equations(table: pd.DataFrame, formula: Any) -> dict[Hashable, tuple[Term, ...]]:
+def _odd(column: Column) -> bool:
+    """Whether a column would be nonsense as a regressor. A count from 1 to n may be time."""
+    if not column.numeric:
+        return column.kind in ("row id", "text")
+    return column.kind in ("row id", "group id") and name_hint(str(column.name)) != ""
+
+
+def _objection(column: Column) -> str:
+    name = column.name
+    if column.kind == "text":
+        cause, kind = "is free text", "category"
+    else:
+        cause, kind = "looks like an id", "amount" if column.numeric else "category"
+    effects = f" For an effect of each group, use {option('kinds', {name: 'code'})}."
+    return (
+        f"Regressor {name!r} {cause} ({column.evidence}). Leave it out or, if it is not, use "
+        f"{option('kinds', {name: kind})}.{effects * (column.kind == 'group id')}"
+    )
+
+
+def _is_factor(cells: pd.Series, column: Column) -> bool:
+    if column.kind == "code" and column.numeric and column.evidence != "as declared":
+        if not column.sure or cells.nunique() <= 2:  # the user has named it as it stands
+            return False
+        warn(
+            f"Regressor {column.name!r} is taken as a code, with an effect for each value. For "
+            f"one slope, use {option('kinds', {column.name: 'amount'})}."
+        )
+    return not column.numeric or column.kind in ("code", "category")
+
+
+def _equations(
+    columns: Columns, formula: Any, reserved: set[Hashable]
+) -> dict[Hashable, tuple[Term, ...]]:
+    table = columns.table
+
+    def others(responses: list[Hashable]) -> list[Hashable]:
+        """What a dot stands for."""
+        names = [name for name in table if name not in {*responses, *reserved}]
+        columns.refuse_unsure(names)
+        columns.warn_left_out(name for name in names if not columns[name].modelled)
+        return [name for name in names if columns[name].modelled]
+
     def main_effects(names: Any) -> tuple[Term, ...]:
         return ((), *((Variable.of(name),) for name in find_columns(table, names or [])))
 
     if isinstance(formula, str):
-        responses, terms = parse(formula, table)
+        responses, terms = parse(formula, table, others)
         return dict.fromkeys(responses, tuple(terms))
     if isinstance(formula, Mapping) and formula:
         return {
-            name: tuple(parse(side, table, [name])[1])
+            name: tuple(parse(side, table, others, [name])[1])
             if isinstance(side, str)
             else main_effects(side)
             for name, side in zip(find_columns(table, list(formula)), formula.values())
@@ -219,25 +273,15 @@ def _equations(table: pd.DataFrame, formula: Any) -> dict[Hashable, tuple[Term, 
             left, side = formula, main_effects([])
     if left is not None and len(left):
         return dict.fromkeys(find_columns(table, left), side)
-    return dict.fromkeys(_quantities(table, {term[0].columns[0] for term in side[1:]}), side)
-
-
-def _quantities(table: pd.DataFrame, taken: set[Hashable]) -> list[Hashable]:
-    """The columns, other than `taken`, that hold numbers and are not ids."""
-    chosen: list[Hashable] = []
-    others: list[Hashable] = []
-    for name, column in table.items():
-        if name not in taken:
-            (chosen if holds_numbers(column) and not _is_id(column) else others).append(name)
-    if not chosen:
+    taken = reserved | {term[0].columns[0] for term in side[1:]}
+    names = [name for name in table if name not in taken]
+    columns.refuse_unsure(names)
+    if empty := [n for n in names if columns[n].kind == "empty" and table[n].dtype.kind == "f"]:
+        raise InputError(f"Column {listing(empty)} is empty. Leave it out, or name the responses.")
+    if not (quantities := [name for name in names if columns[name].quantity]):
         raise InputError("The table has no column of numbers to model. Name the responses.")
-    if others:
-        warn(f"Left out of the model as text or ids: {listing(others)}. To choose, list responses.")
-    return chosen
-
-
-def _is_id(numbers: pd.Series) -> bool:
-    return is_identifier(numbers) and bool((numbers.dropna() % 1 == 0).all())
+    columns.warn_left_out(name for name in names if not columns[name].quantity)
+    return dict.fromkeys(quantities, side)
 
 
 def _products(

@@ -5,9 +5,14 @@ A message names the column, the cause and the remedy.
 
 import difflib
 import numbers
+import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
 
 class UnobservedError(Exception):
@@ -43,6 +48,44 @@ def warn(message: str, category: type[UnobservedWarning] = DataWarning) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+def refuse(problems: Iterable[str]) -> None:
+    """Raise one error for all of these problems, if there are any."""
+    found = list(dict.fromkeys(problems))
+    if len(found) > 1:
+        found = [f"There are {len(found)} things to settle.", *(f"- {each}" for each in found)]
+    if found:
+        raise InputError("\n".join(found))
+
+
+def _as_keyword(name: str, value: Any) -> str:
+    return f"{name}={value!r}"
+
+
+_spelling: Callable[[str, Any], str] = _as_keyword
+
+
+def option(name: str, value: Any) -> str:
+    """A remedy as it is typed in the interface in use: ``zeros='keep'`` or ``-p zeros keep``."""
+    return _spelling(name, value)
+
+
+def spell_options(spelling: Callable[[str, Any], str] = _as_keyword) -> None:
+    """Set how `option` spells a remedy in this process. A report does, for its own parameters."""
+    global _spelling
+    _spelling = spelling
+
+
+def quote_cell(value: object) -> str:
+    """A user's cell or row label in a message, marked so that `without_cells` can remove it."""
+    text = " ".join(re.sub("[«»]", '"', str(value)).split())
+    return f"«{text[:60]}{'…' * (len(text) > 60)}»"
+
+
+def without_cells(message: str) -> str:
+    """A message that is safe to store or publish."""
+    return re.sub("«[^»]*»", "«…»", message)
 
 
 def listing(names: Iterable[object], *, most: int = 6) -> str:
@@ -84,3 +127,15 @@ def check_limit(what: str, size: float, limit: int, remedy: str) -> None:
     """Refuse a size past its stated limit. Call it before allocating anything of that size."""
     if size > limit:
         raise LimitError(f"Too many {what}: {size:,.0f}, and the limit is {limit:,}. {remedy}")
+
+
+def random_generator(rng: Any) -> "Generator":
+    """NumPy's Generator for the option `rng`."""
+    import numpy as np
+
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"rng must be a whole number of at least 0 or a NumPy Generator, not {rng!r}."
+        ) from None

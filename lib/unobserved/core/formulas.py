@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError, check_limit, suggest
+from unobserved.core.errors import InputError, check_limit, option, suggest
 from unobserved.core.frames import find_column, to_numbers
 from unobserved.numerics.arrays import Floats
 
@@ -80,11 +80,14 @@ Term = tuple[Variable, ...]  #: a product of variables; the empty one is the int
 
 
 def parse(
-    formula: str, table: pd.DataFrame, responses: list[Hashable] | None = None
+    formula: str,
+    table: pd.DataFrame,
+    dot: Callable[[list[Hashable]], list[Hashable]],
+    responses: list[Hashable] | None = None,
 ) -> tuple[list[Hashable], list[Term]]:
     """The responses and terms of ``"a + b ~ x"`` or, given `responses`, of a right side alone.
 
-    A dot stands for every column that is not a response.
+    A dot stands for the columns that `dot` gives, from the responses.
     """
     names: list[Hashable] = []
 
@@ -96,6 +99,11 @@ def parse(
         return f"_column{names.index(name)}_"
 
     text = _NAME.sub(lambda m: placeholder((m[1] or m[2]).replace("``", "`")), formula)
+    if "|" in text:
+        raise InputError(
+            f"The formula {formula!r} cannot be read: it has a bar. For a term such as "
+            f"(1|school), remove it and use {option('cluster', 'school')}."
+        )
     *left, right = text.replace("^", "**").split("~")
     if len(left) > 1 or (responses is None and not left):
         raise InputError(
@@ -116,7 +124,8 @@ def parse(
             )
         responses = written
     assert responses is not None
-    others = [placeholder(name) for name in table if name not in responses] if "." in right else []
+    dotted = re.search(r"(?<![\w.])\.(?![\w.])", right)
+    others = [placeholder(name) for name in dot(responses)] if dotted else []
     return responses, _terms(right, formula, table, names, others)
 
 

@@ -1,19 +1,13 @@
 """The boundary between a user's table and our arrays: finding columns and taking numbers."""
 
-import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError, listing, suggest
+from unobserved.core.errors import InputError, listing, quote_cell, suggest
 from unobserved.numerics.arrays import Floats
-
-_ID_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|serial|caseid|respid|userid)$|^id[\W_]|^(?:respondent|index)$)"
-    r"|[a-z](?:Id|ID)$|编号|序号"
-)
 
 
 def fold(name: object) -> str:
@@ -22,7 +16,9 @@ def fold(name: object) -> str:
 
 
 def as_table(table: object, *, what: str = "table") -> pd.DataFrame:
-    """A DataFrame with rows and distinct column names, from one or from a 2-D array."""
+    """A DataFrame with rows and distinct column names, from one, a 2-D array, Polars or Arrow."""
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
     if isinstance(table, np.ndarray) and table.ndim == 2:
         table = pd.DataFrame(table)
     if not isinstance(table, pd.DataFrame):
@@ -38,16 +34,26 @@ def as_table(table: object, *, what: str = "table") -> pd.DataFrame:
     return table
 
 
-def find_column(table: pd.DataFrame, name: Hashable, *, what: str = "table") -> Hashable:
-    """The column that `name` means: itself, or the only one that differs in case or spaces."""
-    if name in table.columns:
+def match_name(name: Hashable, known: Collection[Hashable]) -> Hashable | None:
+    """What `name` means among `known`: itself, or the only one that differs in case or spaces."""
+    if isinstance(name, Hashable) and name in known:
         return name
-    alike = [column for column in table.columns if fold(column) == fold(name)]
+    alike = [each for each in known if fold(each) == fold(name)]
     if len(alike) > 1:
         raise InputError(f"{name!r} could mean any of {listing(alike)}. Spell it as one of them.")
-    if not alike:
-        raise InputError(f"The {what} has no column {name!r}. {suggest(name, table.columns)}")
-    return alike[0]
+    return alike[0] if alike else None
+
+
+def find_name(name: Hashable, known: Collection[Hashable], lacking: str) -> Hashable:
+    """`match_name`, or an error that begins with `lacking`, such as "The fit has no term"."""
+    if (found := match_name(name, known)) is None:
+        raise InputError(f"{lacking} {name!r}. {suggest(name, known)}")
+    return found
+
+
+def find_column(table: pd.DataFrame, name: Hashable, *, what: str = "table") -> Hashable:
+    """The column that `name` means."""
+    return find_name(name, table.columns, f"The {what} has no column")
 
 
 def find_columns(
@@ -62,26 +68,11 @@ def find_columns(
     return found
 
 
-def has_id_name(name: object) -> bool:
-    return bool(_ID_NAME.search(str(name)))
-
-
-def is_identifier(column: pd.Series) -> bool:
-    """Whether a column labels rows: named as an id, a row counter, or text that never repeats."""
-    if has_id_name(column.name):
-        return column.nunique() > column.count() / 2
-    if len(column) < 20 or column.dtype.kind in "fb":
-        return False
-    if column.dtype.kind in "iu":
-        return column.is_monotonic_increasing and bool((column.diff().iloc[1:] == 1).all())
-    return column.nunique() > max(19, 0.95 * column.count())
-
-
 def row_name(table: pd.DataFrame | pd.Series, position: int) -> str:
-    """A row as a message names it: counted from 1 below the header, or by its label."""
+    """A row as a message names it: counted from 1 below the header, and by its label."""
     if table.index.equals(pd.RangeIndex(len(table))):
         return f"data row {position + 1:,} (index {position})"
-    return f"row {str(table.index[position])!r}"
+    return f"data row {position + 1:,} (index {quote_cell(table.index[position])})"
 
 
 def to_numbers(table: pd.DataFrame) -> Floats:
@@ -103,10 +94,11 @@ def to_numbers(table: pd.DataFrame) -> Floats:
 def _parse(column: pd.Series) -> pd.Series:
     cells = column.astype("str")
     numbers = pd.to_numeric(cells, errors="coerce")
-    words = np.flatnonzero(numbers.isna() & cells.notna())
+    words = np.flatnonzero(numbers.isna() & cells.notna() & ~cells.str.strip().isin(["", "NA"]))
     if len(words):
         raise InputError(
-            f"Column {column.name!r} must hold numbers, but has {cells.iloc[words[0]]!r} in "
-            f"{row_name(column, words[0])}. Correct the cell, or leave the column out."
+            f"Column {column.name!r} must hold numbers, but has "
+            f"{quote_cell(cells.iloc[words[0]])} in {row_name(column, words[0])}. "
+            "Correct the cell, or leave the column out."
         )
     return numbers

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from unobserved.core.columns import Columns
 from unobserved.core.errors import check_limit, listing, warn
 from unobserved.core.frames import fold, to_numbers
-from unobserved.core.levels import holds_numbers, level_name
+from unobserved.core.levels import level_name
 from unobserved.numerics.arrays import Floats, Ints
 
 MAX_LEVELS = 250
@@ -44,7 +45,11 @@ def read_answers(parts: Sequence[pd.Series], kind: str | None = None) -> Floats 
 
 def _measures(parts: Sequence[pd.Series]) -> bool:
     """Whether the answers are amounts: numbers that are too many, or too fine, to be codes."""
-    numbers = [part.dropna().unique().astype(float) for part in parts if holds_numbers(part)]
+    numbers = [
+        to_numbers(part.dropna().drop_duplicates().to_frame())[:, 0]
+        for part in parts
+        if Columns(part.to_frame())[part.name].numeric
+    ]
     distinct = np.unique(np.concatenate([[], *numbers]))
     whole = np.isfinite(distinct) & (distinct == distinct.round())
     return len(distinct) > FEW_VALUES or not whole.all()

@@ -7,17 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from unobserved.core.columns import Columns
 from unobserved.core.errors import InputError, listing, suggest, warn
 from unobserved.core.frames import (
     as_table,
     find_column,
     find_columns,
     fold,
-    is_identifier,
     row_name,
     to_numbers,
 )
-from unobserved.core.levels import holds_numbers
 from unobserved.fusion.common import Design, Variable, build_design, read_variable
 from unobserved.fusion.targets import Block, read_block
 from unobserved.numerics.arrays import Floats
@@ -135,18 +134,8 @@ def read_surveys(
 
 def _unusable(column: pd.Series) -> str:
     """Why a column that the user did not name is left out, if it is."""
-    if column.first_valid_index() is None:
-        return "empty"
-    if column.dtype.kind == "O" and holds_numbers(column):  # which refuses a stray word
-        column = column.infer_objects()
-    # Whole numbers packed so closely that chance would have repeated some are serial numbers.
-    serial = (
-        column.dtype.kind in "iu"
-        and len(set(column.iloc[:50])) == min(len(column), 50) >= 20
-        and np.ptp(column.dropna().astype(float)) < len(column) ** 2 / 20
-        and column.is_unique
-    )
-    return "an identifier" if serial or is_identifier(column) else ""
+    found = Columns(column.to_frame())[column.name]
+    return "empty" if found.kind == "empty" else "an identifier" if found.private else ""
 
 
 def _declared(kinds: dict[str, Names], used: list[Hashable]) -> dict[str, str]:
@@ -171,7 +160,9 @@ def _common_parts(
         warn(f"Columns {listing(spellings)} were taken as the same common variable.")
     head = parts[0].iloc[:2000]
     # A count from 1 to n may be a real variable, so numbers are judged by their name alone.
-    if is_identifier(head.astype(float) if holds_numbers(head) else head):
+    if (
+        found := Columns(head.to_frame())[head.name]
+    ).kind == "row id" and "serial" not in found.evidence:
         raise InputError(f"{name!r} identifies respondents, so it cannot be common. Leave it out.")
     return parts
 

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import cho_solve, solve_triangular
 
+from unobserved.core.columns import Columns
 from unobserved.core.errors import InputError, check_count, check_limit
 from unobserved.core.frames import to_numbers
-from unobserved.core.levels import holds_numbers
 from unobserved.numerics.arrays import Floats, Ints, Seed
 
 MAX_IMPUTATIONS = 1_000
@@ -48,7 +48,7 @@ def impute_chained(
     generator = np.random.default_rng(rng)
     columns: list[_Column] = []
     for name in covariates:
-        is_number = name not in categorical and holds_numbers(table[name])
+        is_number = name not in categorical and Columns(table)[name].numeric
         columns.append(_Number(table[name]) if is_number else _Category(table[name]))
     columns += [_Response(table[name]) for name in responses]
     width = 1 + sum(column.width for column in columns)

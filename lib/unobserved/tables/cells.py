@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unobserved.core.errors import InputError, listing
-from unobserved.core.frames import fold, has_id_name
+from unobserved.core.frames import fold
+from unobserved.core.names import name_hint
 from unobserved.numerics.arrays import Mask
 from unobserved.tables.layout import Grid
 from unobserved.tables.options import Options
@@ -186,7 +187,7 @@ def _survey(name: str, words: pa.Array, grid: Grid, notes: list[str]) -> _Numeri
     strays = pc.is_valid(cells).to_numpy(zero_copy_only=False) & ~numbers
     many_values = (by_level["."] | by_level[","]).sum() > 12
     few_strays = strays.sum() <= max(2, numbers.sum() / 20)
-    labels = _is_id(levels) or (strays.any() and has_id_name(name))
+    labels = _is_id(levels) or (strays.any() and name_hint(str(name)) == "id")
     if not labels and strays.sum() <= numbers.sum() and (few_strays or many_values):
         if strays.any():
             _refuse_stray(name, cells, strays, grid)
