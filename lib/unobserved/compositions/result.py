@@ -15,7 +15,7 @@ from unobserved.compositions.request import Request, read_request
 from unobserved.compositions.totals import Total
 from unobserved.core.errors import InputError, check_count, check_limit, listing
 from unobserved.core.result import Result
-from unobserved.imputation.pooling import Imputations, with_values
+from unobserved.imputation.completed import Imputations, with_values
 from unobserved.numerics.arrays import Floats, Seed
 
 MAX_IMPUTATIONS = 1_000

@@ -23,14 +23,15 @@ _SURVEY = (
 )
 _CODED = (
     "code|region|state|province|county|country|nation|nationality|zip|zipcode|postcode|fips|race"
-    "|ethnicity|religion|marital|marital status|occupation|industry|sector|language|party( id)?|brand"
-    "|species|sex|gender|type|category"
+    "|ethnicity|religion|marital|marital status|occupation|industry|sector|language"
+    "|party( id)?|brand|species|sex|gender|type|category"
 )
 # Each pattern is for the whole name, in lower case, with one space between its words.
 _HINTS: dict[Hint, str] = {
     "stratum": r"(.* )?(sdmv|v|var)?(stratum|strata|strat|stra)( ?(id|\d+))?",
     "psu": r"(.* )?(sdmv|v|var)?(psu|cluster)( ?(id|no|number|\d+))?",
-    "id": rf"(?!.*(party|gender) id)(.* )?(id|uuid|guid|serial|seqn|identifier)( .*)?|(.* )?({_UNITS}) ?id ?\w?\d*"
+    "id": rf"(?!.*(party|gender) id)(.* )?(id|uuid|guid|serial|seqn|identifier)( .*)?"
+    rf"|(.* )?({_UNITS}) ?id ?\w?\d*"
     rf"|id ?({_UNITS}).*|(.* )?({_UNITS}|row|serial) ?({_NUMBER})( \d+)?|[hp]id|index|row"
     r"|unnamed \d+|.*(编号|序号)",
     "unit": rf"({_UNITS})( name| \d+)?",

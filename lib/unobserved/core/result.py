@@ -17,10 +17,14 @@ class Result(ABC):
     def describe(self) -> str:
         """A sentence or two: what was fitted to how much data, and whether it settled."""
 
+    def _summary(self) -> pd.DataFrame:
+        """The table under `describe` when the result is displayed."""
+        return self.tidy()
+
     def __repr__(self) -> str:
-        table = self.tidy().to_string(index=False, max_rows=20, float_format="{:.4g}".format)
+        table = self._summary().to_string(index=False, max_rows=20, float_format="{:.4g}".format)
         return f"{self.describe()}\n\n{table}"
 
     def _repr_html_(self) -> str:
-        table = self.tidy().to_html(index=False, max_rows=20, float_format="{:.4g}".format)
+        table = self._summary().to_html(index=False, max_rows=20, float_format="{:.4g}".format)
         return f"<p>{html.escape(self.describe())}</p>{table}"

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from unobserved.figures.theme import BLUE, GREY, PALETTE, RED, canvas, shorten, themed
-from unobserved.imputation.pooling import Imputations
+from unobserved.imputation.completed import Imputations
 from unobserved.ml.gaps import Gaps
 from unobserved.numerics.arrays import Floats
 

@@ -18,7 +18,8 @@ qualify. Values removed for passing a threshold do not, and bias every estimate.
 ==================  =========================================================================
 """
 
-from unobserved.imputation.pooling import Imputations, Pooled, rubin
+from unobserved.imputation.completed import Imputations
+from unobserved.imputation.pooling import Pooled, rubin
 from unobserved.ml import study
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.gaps import Gaps, missing_patterns

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.frames import to_numbers
-from unobserved.imputation.pooling import Imputations, with_values
+from unobserved.imputation.completed import Imputations, with_values
 from unobserved.ml.regressors import Regressors
 from unobserved.numerics.arrays import Floats
 from unobserved.numerics.normal import fill, invert

@@ -9,7 +9,8 @@ import pandas as pd
 
 from unobserved.core.errors import InputError, check_count
 from unobserved.core.result import Result
-from unobserved.imputation.pooling import Imputations, Pooled, rubin
+from unobserved.imputation.completed import Imputations
+from unobserved.imputation.pooling import Pooled, rubin
 from unobserved.ml.result import MLFit
 from unobserved.numerics.arrays import Seed
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from unobserved.core.errors import InputError, check_count, check_limit, check_share
 from unobserved.core.frames import as_table, find_columns, to_numbers
 from unobserved.core.result import Result
-from unobserved.imputation.pooling import Imputations, with_values
+from unobserved.imputation.completed import Imputations, with_values
 from unobserved.ml.augment import posterior_draws
 from unobserved.ml.completion import draw_tables
 from unobserved.ml.ecm import expect, loglik_constant

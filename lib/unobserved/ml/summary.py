@@ -8,7 +8,7 @@ import pandas as pd
 
 from unobserved.core.errors import InputError, warn
 from unobserved.core.frames import to_numbers
-from unobserved.imputation.pooling import Imputations
+from unobserved.imputation.completed import Imputations
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.information import MAX_PARAMETERS
 from unobserved.ml.pooled import PooledFit
