@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import gmean
 
 import unobserved as uo
-from unobserved.compositions import distance, ilr
+from unobserved.compositions import distance, ilr, study
 
 
 @pytest.mark.parametrize("k", [3, 5])
@@ -86,3 +86,12 @@ def test_a_method_without_a_model_says_so(gappy):
     assert found.tidy()["lower"].isna().all()
     with pytest.raises(uo.InputError, match="fits no model"):
         found.impute()
+
+
+def test_pcr_keeps_its_estimates_within_the_whole():
+    largest = 0
+    for seed in range(30):
+        values, hidden = study.simulate(0.3, 0.3, rng=seed)
+        found = uo.impute_parts(np.where(hidden, np.nan, values), method="pcr", total=None, k=5)
+        largest = max(largest, found.tidy()["estimate"].max())
+    assert 0.9 < largest < 1

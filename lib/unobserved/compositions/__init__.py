@@ -24,7 +24,6 @@ the cell is marked as below a limit.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from unobserved.compositions.diagnosis import Collinearity, collinearity
 from unobserved.compositions.geometry import (
     alr,
     alr_inv,
@@ -38,14 +37,15 @@ from unobserved.compositions.geometry import (
     perturb,
     power,
 )
+from unobserved.compositions.multicollinearity import Collinearity, collinearity
 from unobserved.compositions.scores import mean_distance, nrmse
 
 if TYPE_CHECKING:
-    from unobserved.compositions.impute import impute_parts
+    from unobserved.compositions.diagnostics import cross_validate
+    from unobserved.compositions.fit import impute_parts
     from unobserved.compositions.methods import METHODS
     from unobserved.compositions.result import Imputation
     from unobserved.compositions.transformer import PartsImputer
-    from unobserved.compositions.validation import cross_validate
 
 __all__ = [
     "METHODS",
@@ -75,8 +75,8 @@ _HOMES = {
     "METHODS": "methods",
     "Imputation": "result",
     "PartsImputer": "transformer",
-    "cross_validate": "validation",
-    "impute_parts": "impute",
+    "cross_validate": "diagnostics",
+    "impute_parts": "fit",
 }
 
 

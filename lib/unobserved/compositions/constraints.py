@@ -22,7 +22,7 @@ from unobserved.numerics.arrays import Floats, Ints, Mask
 from unobserved.numerics.normal import sweep
 
 _compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
-_SWEEPS, _ATTEMPTS = 2, 4
+_PASSES, _ATTEMPTS = 2, 4
 
 
 @functools.lru_cache(maxsize=16)
@@ -96,15 +96,15 @@ def constrain(
                 mean[a], limit[a] = logs[i, cells[a]], ceiling[i, cells[a]]
                 for b in range(m):
                     cov[a, b] = scale[i] * block[0, cells[a], cells[b]]
-            adrift = summed > 0 and m == p  # a limit means nothing until the total sets a level
-            if censored and not adrift:
+            levelless = summed > 0 and m == p  # a limit means nothing until the total sets a level
+            if censored and not levelless:
                 mass[i] += _truncate(mean, cov, m, limit, moments, work)
             if summed:
                 _factor(cov, m, summed, summed - 1, root)
                 mass[i] += _share(
                     mean, cov, m, summed, root, remainder[i], blur[i], points, cloud, work
                 )
-            if censored and adrift:
+            if censored and levelless:
                 mass[i] += _truncate(mean, cov, m, limit, moments, work)
             if moments:
                 for a in range(m):
@@ -125,10 +125,10 @@ def constrain(
 def _truncate(
     mean: Floats, cov: Floats, m: int, limit: Floats, refine: bool, work: Floats
 ) -> float:
-    """Match the moments of N(mean, cov) below `limit`; the first sweep gives the probability."""
+    """Match the moments of N(mean, cov) below `limit`; the first pass gives the probability."""
     site_precision, site_pull, column = work[0], work[1], work[2]
     mass = 0.0
-    for repeat in range(_SWEEPS if refine and m > 1 else 1):
+    for repeat in range(_PASSES if refine and m > 1 else 1):
         for a in range(m):
             if limit[a] == np.inf or cov[a, a] < 1e-14:
                 continue

@@ -20,11 +20,11 @@ from unobserved.numerics.arrays import Floats
 
 _STRENGTHS = np.geomspace(0.001, 1000, 41)
 _FIT_POINTS, _SINGLE_POINTS, _MIXTURE_POINTS = 24, 256, 32
-_HEAT = 1.3
+_TEMPERATURE = 1.3
 
 
 @dataclass(frozen=True)
-class Fit:
+class ComponentFit:
     """One fitted component, and how the iteration ended."""
 
     component: Component
@@ -35,7 +35,7 @@ class Fit:
         return Mixture((self.component,), np.ones(1), _SINGLE_POINTS)
 
 
-def fit_normal(rows: Evidence, *, ratios: bool, max_iter: int, tol: float) -> Fit:
+def fit_normal(rows: Evidence, *, ratios: bool, max_iter: int, tol: float) -> ComponentFit:
     """The logistic normal, started from independent parts."""
     start = Component(*_target(rows), np.inf, ratios)
     return refit(rows, start, max_iter=max_iter, tol=tol, warm_up=3)
@@ -49,7 +49,7 @@ def refit(
     tol: float,
     weights: Floats | None = None,
     warm_up: int = 0,
-) -> Fit:
+) -> ComponentFit:
     """Iterate until the mean and covariance move by under `tol` a part, in the target's units.
 
     For the first `warm_up` steps κ is 1, so that a start at the target does not confirm itself.
@@ -82,7 +82,7 @@ def refit(
         before = move
         if converged := settled and bool(pace * np.linalg.norm(move) < tol * len(mean) ** 0.5):
             break
-    return Fit(current, converged)
+    return ComponentFit(current, converged)
 
 
 def start_mixture(logs: Floats, base: Component, size: int, rng: np.random.Generator) -> Mixture:
@@ -101,7 +101,7 @@ def start_mixture(logs: Floats, base: Component, size: int, rng: np.random.Gener
     within = logs - members.T @ means
     cov = 0.8 * within.T @ within / len(z) + 0.1 * cov
     components = tuple(replace(base, mean=mean, cov=cov) for mean in means)
-    return Mixture(components, counts.ravel() / len(z), _MIXTURE_POINTS, _HEAT)
+    return Mixture(components, counts.ravel() / len(z), _MIXTURE_POINTS, _TEMPERATURE)
 
 
 def improve(

@@ -1,7 +1,7 @@
 """Hron's iterative least squares, started from nearest neighbours.
 
 Each part in turn, the one with most gaps first, is put first in pivot coordinates. That coordinate
-is regressed on the others over the rows that record the part, and its gaps are predicted. Sweeps
+is regressed on the others over the rows that record the part, and its gaps are predicted. Passes
 repeat until the filled cells settle.
 
 Hron, Templ and Filzmoser (2010), *Imputation of missing values for compositional data using
@@ -16,7 +16,7 @@ from unobserved.numerics.arrays import Floats
 
 
 def least_squares(parts: Parts, start: Floats, *, max_iter: int, tol: float) -> tuple[Floats, bool]:
-    """The filled table, and whether a sweep moved its logarithms by less than `tol` (r.m.s.)."""
+    """The filled table, and whether a pass moved its logarithms by less than `tol` (r.m.s.)."""
     size, unknown = len(parts.names), ~parts.observed  # to a regression, a true zero is a gap too
     gaps = unknown.sum(axis=0)
     parts.refuse(

@@ -6,7 +6,9 @@ the row's observed parts, impute cⱼ · g(x) / g(c).
 **Principal-component regression** then revises each missing part j. Among the neighbours, the pivot
 coordinate of j is regressed on the principal components that explain 95% of the variance of the
 other parts' coordinates. The prediction is solved for xⱼ, with the rest of the row at its observed
-or simplex-mean values.
+or simplex-mean values. The paper's last step returns to the simplex, so no estimate can exceed the
+whole. With no total to go by, the whole is the largest sum of a complete row, and a row whose
+estimates would pass it is closed to it.
 
 The paper's formulas did not survive in our copy, so both are reconstructed from its prose.
 """
@@ -37,6 +39,7 @@ def pcr(parts: Parts, *, k: int) -> Floats:
     """The table with each simplex-mean estimate revised by a local regression."""
     filled = parts.values.copy()
     size = len(parts.names)
+    largest = parts.values[parts.observed.all(axis=1)].sum(axis=1).max(initial=0)
     for rows, neighbours in _neighbourhoods(parts, k):
         block = parts.take(rows)
         first = _from_centre(block, neighbours)
@@ -48,6 +51,10 @@ def pcr(parts: Parts, *, k: int) -> Floats:
             pivot = neighbours[cells, :, j] - others.mean(axis=2)
             predicted = _regress(centre(others), pivot, centre(row))
             filled[rows[cells], j] = np.exp(predicted + row.mean(axis=1))
+        recorded, completed = np.nansum(block.values, axis=1), filled[rows].sum(axis=1)
+        whole = np.where(recorded < largest, largest, np.exp(start).sum(axis=1))
+        past = block.unknown & (completed - recorded > whole)[:, None]
+        filled[rows] *= np.where(past, (whole / completed)[:, None], 1)
     return filled
 
 

@@ -159,7 +159,7 @@ class Mixture:
     components: tuple[Component, ...]
     shares: Floats
     points: int  # splits of a remainder to average over
-    heat: float = 1.0  # above 1, rows are shared more evenly than the densities say
+    temperature: float = 1.0  # above 1, rows are shared more evenly than the densities say
 
     def membership(self, rows: Evidence) -> Floats:
         """(components, rows): each component's share of each row."""
@@ -167,7 +167,7 @@ class Mixture:
             return np.ones((1, len(rows)))
         odds = np.array([each.given(rows, points=16).density for each in self.components])
         odds += np.log(self.shares)[:, None]
-        odds = np.exp((odds - odds.max(axis=0)) / self.heat)
+        odds = np.exp((odds - odds.max(axis=0)) / self.temperature)
         odds[odds < NEGLIGIBLE] = 0
         return odds / odds.sum(axis=0)
 

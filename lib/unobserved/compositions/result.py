@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from unobserved.compositions.data import Request, read_request
 from unobserved.compositions.ensemble import Ensemble
 from unobserved.compositions.methods import METHODS, Filled, fill_from, from_logs
 from unobserved.compositions.model import Evidence
 from unobserved.compositions.parts import Limits
-from unobserved.compositions.request import Request, read_request
 from unobserved.compositions.totals import Total
 from unobserved.core.errors import InputError, check_count, check_limit, listing
 from unobserved.core.result import Result

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from unobserved.compositions.em import Fit, fit_normal, improve, refit, start_mixture
+from unobserved.compositions.em import ComponentFit, fit_normal, improve, refit, start_mixture
 from unobserved.compositions.ensemble import Ensemble
 from unobserved.compositions.geometry import centre
 from unobserved.compositions.model import Evidence, Mixture
@@ -62,10 +62,10 @@ class _Round:
     rest: Evidence
     tested: Evidence  # the rows that lost cells
     truth: Floats  # the logarithms of those rows' hidden cells, and NaN elsewhere
-    singles: list[Fit]
+    singles: list[ComponentFit]
 
     @classmethod
-    def of(cls, parts: Parts, singles: list[Fit], rng: np.random.Generator) -> Self:
+    def of(cls, parts: Parts, singles: list[ComponentFit], rng: np.random.Generator) -> Self:
         hidden = hide(parts, rng)
         rows, evidence = np.flatnonzero(hidden.any(axis=1)), Evidence.of(conceal(parts, hidden))
         rest = evidence.without_totals()

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from unobserved.compositions.impute import impute_parts
+from unobserved.compositions.fit import impute_parts
 from unobserved.compositions.methods import MODELS
 from unobserved.compositions.parts import Limits
 from unobserved.core.errors import check_choice

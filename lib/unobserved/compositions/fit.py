@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 import pandas as pd
 
+from unobserved.compositions.data import read_request
 from unobserved.compositions.knn import DISTANCES
 from unobserved.compositions.methods import MAX_ITER, METHODS, TOL, check_neighbours, fill_parts
 from unobserved.compositions.parts import Limits
-from unobserved.compositions.request import read_request
 from unobserved.compositions.result import Imputation, package
 from unobserved.compositions.totals import Total
 from unobserved.core.errors import (

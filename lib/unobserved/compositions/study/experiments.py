@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from unobserved.compositions.data import read_request
 from unobserved.compositions.geometry import centre, ilr_inv, pivot_basis
 from unobserved.compositions.methods import METHODS, check_neighbours, fill_parts, from_logs
 from unobserved.compositions.model import Component, Evidence, Mixture
 from unobserved.compositions.parts import Parts
-from unobserved.compositions.request import read_request
 from unobserved.compositions.scores import nrmse
 from unobserved.compositions.stack import can_choose
 from unobserved.compositions.totals import conceal

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from unobserved.compositions.data import read_request
 from unobserved.compositions.geometry import centre
 from unobserved.compositions.methods import METHODS, check_neighbours, fill_parts
 from unobserved.compositions.parts import Limits, Parts
-from unobserved.compositions.request import read_request
 from unobserved.compositions.stack import hide
 from unobserved.compositions.totals import Total, conceal
 from unobserved.core.errors import InputError, check_choice, check_share
