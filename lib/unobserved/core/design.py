@@ -209,7 +209,10 @@ def _odd(column: Column) -> bool:
     """Whether a column would be nonsense as a regressor. A count from 1 to n may be time."""
     if not column.numeric:
         return column.kind in ("row id", "text")
-    return column.kind in ("row id", "group id") and name_hint(str(column.name)) != ""
+    return column.kind in ("row id", "group id") and name_hint(str(column.name)) not in (
+        "",
+        "ending",
+    )
 
 
 def _objection(column: Column) -> str:

@@ -114,7 +114,8 @@ def _weight(values: Floats, hint: Hint, some: Floats) -> Verdict | None:
     if hint == "weight":
         if abs(mean - 1) < 0.1 + 2 * spread / np.sqrt(len(seen)):
             return Verdict("weight", "named as a weight, with a mean near 1")
-        if spread > 0.35 or mean > 300:  # people's own weights vary less
+        measured = 35 < mean < 250 or np.allclose(seen, seen.round(1), rtol=1e-7, atol=0)
+        if spread > 0.35 or mean > 300 or not measured:  # people's own weights vary less
             return Verdict("weight", "named as a weight, but its mean is not 1", sure=False)
     elif spread > 0.2 and abs(mean - 1) < 0.002 * spread / np.sqrt(len(seen)) and seen.min() > 0:
         return Verdict("weight", "positive, with a mean of exactly 1", sure=False)
@@ -149,13 +150,17 @@ def _identifiers(seen: Floats, distinct: Floats, counts: Ints, hint: Hint) -> Ve
     groups = f"{k:,} groups of about {n / k:,.0f} rows"
     if hint in ("psu", "stratum") or (hint == "id" and k >= FEW_GROUPS):
         return Verdict("group id", f"{groups}, named as an id")
-    if hint in ("id", "code") and k <= n / 2:
+    blocks = np.count_nonzero(np.diff(seen)) == k - 1  # each value's rows lie together
+    named = hint in ("id", "code") or (hint == "unit" and k < FEW_GROUPS and blocks)
+    if named and k <= n / 2 and not (k > SCALE_POINTS and distinct[0] > 1 and _has_shape(counts)):
         return Verdict("code", f"{k:,} whole numbers, named as a code")
     if k < FEW_GROUPS:
         return None
+    if blocks and k > 25 and distinct[0] >= 1 and (hint == "ending" or np.ptp(counts) == 0):
+        return Verdict("group id", f"{groups}, one after another")
     if hint == "unit" and (k > 30 or (distinct[0] >= 1 and not _has_shape(counts))):
         return Verdict("group id", f"{groups}, named as a unit")
-    if k > MANY_LEVELS and span == k and k * np.exp(-n / k) > 10:
+    if k > MANY_LEVELS and span == k and (k * np.exp(-n / k) > 7 or counts.var() < n / k / 2):
         return Verdict("group id", f"{groups}, numbered with no holes")
     steps = np.diff(distinct)
     sparse = (
@@ -192,9 +197,9 @@ def _groups(
         if p_value < 1e-6 and len(means) >= FEW_GROUPS:
             share = _explained(means, sizes, degree=3 + len(means) // 10)
             smooth, rough = smooth + share, rough + max(0, 1 - share - 1 / ratio)
-    if rough <= smooth:
+    if rough <= 0.4 * smooth:
         return None
-    kind: Kind = "group id" if long or k > MANY_LEVELS or n / k < 50 else "code"
+    kind: Kind = "group id" if k > MANY_LEVELS or (k > 25 and n / k < 50) or long else "code"
     return Verdict(
         kind, f"{k:,} labels: rows that share one are alike, unlike the next", sure=False
     )

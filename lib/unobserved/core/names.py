@@ -5,7 +5,7 @@ import re
 from typing import Literal, TypeAlias
 
 Hint: TypeAlias = Literal[
-    "id", "psu", "stratum", "unit", "code", "survey weight", "weight", "year", "text", ""
+    "id", "psu", "stratum", "unit", "code", "survey weight", "weight", "year", "text", "ending", ""
 ]
 
 _UNITS = (
@@ -42,6 +42,7 @@ _HINTS: dict[Hint, str] = {
     "code": rf"(.* )?({_CODED})( \d+)?",
     "text": r"(.* )?(comments?|notes?|remarks?|feedback|e ?mail|address|(tele)?phone|name|surname"
     r"|specify|text|备注|姓名)( .*)?",
+    "ending": r".*(id|code|nr|no|num|number)",  # as in distid, but also in paid
 }
 
 
@@ -50,7 +51,7 @@ def name_hint(name: str) -> Hint:
     """What a name suggests, however it is spelt.
 
     >>> [name_hint(name) for name in ["schoolid1", "FinalWgt", "Weight (kg)", "lipid"]]
-    ['id', 'survey weight', '', '']
+    ['id', 'survey weight', '', 'ending']
     """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[^\W\d])(?=\d)", " ", name[:100])
     words = " ".join(re.findall(r"[^\W_]+", spaced.casefold()))

@@ -34,12 +34,12 @@ def read_analysis(fitted: Any, table: pd.DataFrame) -> Analysis:
             f"The function to pool returned {type(fitted).__name__}, which has no `params` and "
             "`bse`. Return a statsmodels fit, or pass your own estimates and variances to `rubin`."
         )
-    model = getattr(fitted, "model", None)
+    model: Any = getattr(fitted, "model", None)
     estimate = _labelled(fitted, model)
     has_matrix = hasattr(fitted, "cov_params")
     variance = np.asarray(fitted.cov_params() if has_matrix else np.square(fitted.bse), float)
     # A robust fit's own tests use `df_resid_inference`: with clusters, their number less one.
-    df = getattr(fitted, "df_resid_inference", None) or getattr(fitted, "df_resid", np.inf)
+    df: Any = getattr(fitted, "df_resid_inference", None) or getattr(fitted, "df_resid", np.inf)
     freedom = np.full(len(estimate), float(df))
     if hasattr(fitted, "cov_re"):
         # A mixed model keeps its variances as ratios to the residual one; its summary does not.

@@ -10,6 +10,7 @@ import pandas as pd
 from unobserved.core.errors import InputError, listing
 from unobserved.core.levels import find_gaps
 from unobserved.core.result import Result
+from unobserved.core.sample import Sample
 from unobserved.imputation.analyses import read_analysis
 from unobserved.imputation.pooling import Pooled, rubin
 from unobserved.numerics.arrays import Floats
@@ -28,6 +29,10 @@ class Imputations(Result):
         Whether the chains that drew them had mixed.
     chains : DataFrame or None
         After chained equations, a row for each imputed column: its `method` and `rhat`.
+    trace : DataFrame or None
+        After chained equations, the mean and sd of each column's draws, by chain and iteration.
+    sample : Sample or None
+        The weights and clusters that the imputation respected.
 
     Examples
     --------
@@ -43,6 +48,8 @@ class Imputations(Result):
     imputed: pd.DataFrame
     converged: bool = True
     chains: pd.DataFrame | None = None
+    trace: pd.DataFrame | None = None
+    sample: Sample | None = None
 
     def __len__(self) -> int:
         return len(self.tables)
