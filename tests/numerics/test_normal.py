@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from scipy import stats
 
 from unobserved.numerics.ascent import ascend
-from unobserved.numerics.normal import condition, gap_covariances
+from unobserved.numerics.normal import condition, fill, gap_covariances
 from unobserved.numerics.patterns import find_patterns
+from unobserved.numerics.reduction import reduce_rows
 
 
 @pytest.mark.parametrize("p", [1, 4, 32, 70])
@@ -23,28 +23,32 @@ def test_kernel_matches_the_textbook_row_by_row(p):
         np.testing.assert_allclose(given.filled[i], mean[i] + slope @ (row - mean[i])[o], atol=1e-8)
         np.testing.assert_allclose(each[i], cov - slope @ cov[o], atol=1e-8)
         np.testing.assert_array_equal(given.filled[i, o], row[o])
-        density = 0
-        if o.any():
-            density = stats.multivariate_normal(mean[i, o], cov[np.ix_(o, o)]).logpdf(row[o])
-        assert given.logdensity[i] == pytest.approx(density, abs=1e-8)
-    np.testing.assert_allclose(given.spread(weights), np.tensordot(weights, each, 1), atol=1e-8)
+    spread = gap_covariances(given.precision, np.isnan(y), weights)
+    np.testing.assert_allclose(spread, np.tensordot(weights, each, 1), atol=1e-8)
     np.testing.assert_allclose(given.variances, np.einsum("ijj->ij", each))
 
 
 def test_draws_have_the_conditional_moments():
     cov = np.array([[2, 1, 0.8], [1, 3, -0.5], [0.8, -0.5, 1]])
-    given = condition(np.tile([np.nan, 2, np.nan], (100_000, 1)), np.zeros(3), cov)
-    drawn = given.draw(np.random.default_rng(0))
+    drawn = np.tile([np.nan, 2, np.nan], (100_000, 1))
+    fill(drawn, np.linalg.inv(cov), find_patterns(np.isnan(drawn)), rng=np.random.default_rng(0))
     np.testing.assert_allclose(drawn.mean(axis=0), 2 * cov[1] / 3, atol=0.02)
     np.testing.assert_allclose(np.cov(drawn.T), cov - np.outer(cov[1], cov[1]) / 3, atol=0.03)
 
 
-def test_a_weight_of_two_is_a_repeated_row():
-    y = np.array([[1, np.nan], [2, 3], [np.nan, 0.5]])
-    cov, mean = np.array([[1, 0.3], [0.3, 2]]), np.ones(2)
-    weighted = condition(y, mean, cov).moments(np.array([2.0, 1, 1]))
-    for ours, theirs in zip(weighted, condition(y[[0, 0, 1, 2]], mean, cov).moments()):
-        np.testing.assert_allclose(ours, theirs)
+@pytest.mark.parametrize("merge", [True, False])
+def test_reduced_rows_keep_each_patterns_weighted_cross_products(merge):
+    rng = np.random.default_rng(0)
+    x, y = np.vander(rng.normal(size=200), 3), 50 + rng.normal(size=(200, 3))
+    y[rng.random(y.shape) < 0.3] = np.nan
+    weights, patterns = rng.exponential(size=200), find_patterns(np.isnan(y))
+    found = reduce_rows(x, y, patterns, weights=weights, merge=merge)
+    assert len(found.patterns.missing) == 7 and (len(found.y) < 50) == merge
+    ours, real = np.hstack([found.x @ found.r, found.y]), np.hstack([x, np.nan_to_num(y)])
+    for g, count in enumerate(found.counts):
+        few, own = ours[found.patterns.labels == g], patterns.labels == g
+        np.testing.assert_allclose(few.T @ few, real[own].T * weights[own] @ real[own], atol=1e-7)
+        assert count == pytest.approx(weights[own].sum())
 
 
 def test_patterns_tell_apart_rows_that_differ_in_one_far_column():

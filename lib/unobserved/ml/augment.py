@@ -2,8 +2,7 @@
 
 Proper imputation must carry the uncertainty of the estimates. Each chain starts at the maximum
 and alternates draws of the gaps, of β under a flat prior, and of C under Jeffreys's. It works on
-the stand-in rows: the noise of the real rows that they replace is a Wishart matrix, drawn as its
-Bartlett factor, so a step costs no more than one of ECM.
+the stand-in rows, so a step costs no more than one of ECM.
 """
 
 from collections.abc import Iterator
@@ -14,9 +13,8 @@ from unobserved.core.errors import ConvergenceWarning, InputError, warn
 from unobserved.ml.ecm import Estimate, Form, Iteration, regress
 from unobserved.ml.problem import Problem
 from unobserved.numerics.arrays import Floats
-from unobserved.numerics.kernel import sweep
-from unobserved.numerics.normal import invert
-from unobserved.numerics.patterns import Patterns
+from unobserved.numerics.normal import fill, invert
+from unobserved.numerics.reduction import Padding
 
 MAX_STEPS = 2_000
 
@@ -26,30 +24,15 @@ class Augmentation:
 
     def __init__(self, problem: Problem, form: Form) -> None:
         self.problem, self.form = problem, form
-        patterns = problem.patterns
-        gaps = patterns.missing.sum(axis=1)
-        replaced = np.maximum(problem.counts - patterns.counts, 0).astype(np.intp)
-        extra = np.minimum(replaced, gaps)
-        owner = np.repeat(np.arange(len(gaps)), extra)
-        self.patterns = Patterns(patterns.missing, np.concatenate([patterns.labels, owner]))
-
-        # The noise runs by pattern, row and gap. Extra row r has r zeros, then a χ.
-        row = _ranks(extra)
-        cells = self.patterns.counts * gaps
-        first = (np.cumsum(cells) - cells)[owner] + (patterns.counts[owner] + row) * gaps[owner]
-        self.zeros = np.repeat(first, row) + _ranks(row)
-        self.diagonal, self.df = first + row, replaced[owner] - row
+        self.padding = Padding(problem.patterns, problem.counts)
 
     def step(self, at: Estimate, rng: np.random.Generator) -> Estimate:
-        problem, patterns, p = self.problem, self.patterns, len(at.cov)
-        noise = rng.standard_normal(patterns.cells)
-        noise[self.zeros], noise[self.diagonal] = 0, np.sqrt(rng.chisquare(self.df))
+        problem, patterns, p = self.problem, self.padding.patterns, len(at.cov)
         residuals = np.zeros((len(patterns.labels), p))
         rows = residuals[: len(problem.y)]
         np.subtract(problem.y, np.dot(problem.x, problem.slopes(at.beta)), out=rows)
-        precision, none = invert(at.cov)[0], np.empty(0)
-        layout = patterns.missing, patterns.order, patterns.starts
-        sweep(residuals, precision, *layout, noise, none, np.empty((0, p, p)), none)
+        precision = invert(at.cov)[0]
+        fill(residuals, precision, patterns, noise=self.padding.noise(rng))
 
         noise = rng.standard_normal(len(at.beta))
         change, scatter = regress(problem, rows, residuals.T @ residuals, precision, noise)
@@ -67,11 +50,6 @@ class Augmentation:
         np.fill_diagonal(bartlett, np.sqrt(rng.chisquare(n - np.arange(p))))
         root = np.linalg.solve(bartlett, np.linalg.cholesky(scatter).T)
         return root.T @ root
-
-
-def _ranks(sizes: np.ndarray) -> np.ndarray:
-    """0, 1, … within each of consecutive groups of these sizes."""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
 
 def chain_length(problem: Problem, form: Form, maximum: Estimate, rng: np.random.Generator) -> int:

@@ -15,7 +15,7 @@ from unobserved.core.errors import InputError, check_limit, listing
 from unobserved.ml.regressors import Regressors
 from unobserved.numerics.arrays import Floats, Ints, Mask
 from unobserved.numerics.patterns import Patterns
-from unobserved.numerics.reduction import compress
+from unobserved.numerics.reduction import reduce_rows
 
 MAX_COEFFICIENTS = 5_000  #: unless every response has the same regressors
 
@@ -122,9 +122,9 @@ def prepare(regressors: Regressors, x: Floats, y: Floats, patterns: Patterns) ->
         size = sum(len(each.columns) for each in equations)
         check_limit("coefficients", size, MAX_COEFFICIENTS, "Use fewer, or common regressors.")
 
-    q, r = _orthogonalize(x)
-    rows, values, labels, rounding = compress(q, y, patterns)
-    present = ~patterns.missing.take(labels, axis=0).T
+    reduced = reduce_rows(x, y, patterns)
+    rows, r, values, kept = reduced.x, reduced.r, reduced.y, reduced.patterns
+    present = ~kept.missing.take(kept.labels, axis=0).T
     if common:
         factors = [(np.eye(len(r)), r)] * len(names)
     else:
@@ -145,31 +145,15 @@ def prepare(regressors: Regressors, x: Floats, y: Floats, patterns: Patterns) ->
     values -= np.dot(rows, np.transpose([basis @ fit for basis, fit in zip(bases, fits)]))
     values *= present.T
     scales = np.sqrt(np.einsum("ij,ij->j", values, values) / observed)
-    for j in np.flatnonzero(scales <= rounding).tolist():
+    for j in np.flatnonzero(scales <= reduced.rounding).tolist():
         _refuse_flat(names[j], y[:, j], len(fits[j]))
     values /= scales
 
     origin = np.concatenate([fit / scale for fit, scale in zip(fits, scales)])
     blocks = [(e.coefficients, root / s) for e, (_, root), s in zip(equations, factors, scales)]
-    used = ~patterns.missing.all(axis=1)
-    kept = Patterns(patterns.missing[used], (np.cumsum(used) - 1)[labels])
-    counts = patterns.counts[used].astype(float)
+    counts = reduced.counts
     problem = Problem(rows, values, kept, counts, bases, common, None, scales, origin, blocks)
     return problem if formula else _share(problem, regressors, linalg.block_diag(*grams), present.T)
-
-
-def _orthogonalize(x: Floats) -> tuple[Floats, Floats]:
-    """x = q @ r, where q has orthogonal columns with a mean square of 1."""
-    if x.shape[1] == 1 and (x == 1).all():
-        return x, np.ones((1, 1))
-    gram = x.T @ x / len(x)
-    sizes = np.sqrt(gram.diagonal())
-    if len(gram) and sizes.all() and np.linalg.eigvalsh(gram / np.outer(sizes, sizes))[0] > 1e-6:
-        r = np.linalg.cholesky(gram).T  # several times faster than QR, where it is accurate
-        return (np.linalg.inv(r).T @ x.T).T, r
-    q, r = linalg.qr(x, mode="economic", check_finite=False)
-    q *= np.sqrt(len(x))
-    return q, r / np.sqrt(len(x))
 
 
 def _is_singular(root: Floats) -> bool:

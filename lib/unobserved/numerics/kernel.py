@@ -18,7 +18,7 @@ _compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "co
 
 
 @_compiled
-def sweep(
+def fill_gaps(
     residuals: Floats,
     precision: Floats,
     missing: Mask,
@@ -68,6 +68,17 @@ def sweep(
             slots = spread[first:last] if len(spread) > 1 else spread[:1]
             _add_inverses(root, gaps, m, weights[first:last], slots, work)
         first = last
+
+
+sweep = fill_gaps
+
+
+@_compiled
+def add_gap_covariances(precision: Floats, missing: Mask, weights: Floats, spread: Floats) -> None:
+    """Add each pattern's weighted conditional covariance to (1 or patterns, p, p) `spread`."""
+    rows, none = np.zeros(len(missing) + 1, np.intp), np.empty(0)
+    residuals = np.empty((0, len(precision)))
+    fill_gaps(residuals, precision, missing, rows, rows, none, weights, spread, none)
 
 
 @_compiled
