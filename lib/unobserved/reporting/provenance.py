@@ -11,6 +11,7 @@ from unobserved.core.shipped import PACKAGE, THEME
 
 # A kernel learns from this variable where to write, and lists the files that it read there.
 OUTPUT_VARIABLE = "UNOBSERVED_OUTPUT"
+INTERFACE_VARIABLE = "UNOBSERVED_INTERFACE"
 INPUTS_FILE = ".inputs.json"
 RESULT_COLUMNS = ["measure", "item", "value", "lower", "upper"]
 
