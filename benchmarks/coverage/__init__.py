@@ -1,0 +1,1 @@
+"""How often each default interval holds the truth on real tables, and how wide it is."""
