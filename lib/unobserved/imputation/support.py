@@ -1,0 +1,71 @@
+"""The values that a column of numbers can hold, read from those that it does hold."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from unobserved.numerics.arrays import Floats, Mask
+
+_FEW_VALUES = 25
+_TAIL = 10  # values, whose spread tells how much farther a column may reach
+_NATURAL_LIMITS = (1.0, 100.0)  # of shares and percentages
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Either a list of `points`, or a range with a precision."""
+
+    low: float
+    high: float
+    decimals: int | None  #: None where the numbers are not rounded
+    points: Floats | None  #: all the values, if they are few and repeat
+    spikes: Floats  #: values far commoner than their neighbours, such as an income of 0
+
+    @classmethod
+    def of(cls, values: Floats, *, discrete: bool = False) -> Self:
+        """The support of observed `values`. If `discrete`, it holds no others."""
+        distinct, counts = np.unique(values, return_counts=True)
+        decimals = next((d for d in range(7) if _rounded(distinct, d)), None)
+        if discrete or len(distinct) <= min(_FEW_VALUES, len(values) / 4):
+            return cls(distinct[0], distinct[-1], decimals, distinct, np.empty(0))
+        beside = np.maximum(np.r_[0, counts[:-1]], np.r_[counts[1:], 0])
+        spikes = distinct[(counts > 4 * beside) & (counts > len(values) / 50)]
+        ordered = np.repeat(distinct, counts)
+        low, high = -_reach(-ordered), _reach(ordered[::-1])
+        if low >= 0:
+            high = min([high, *(limit for limit in _NATURAL_LIMITS if distinct[-1] <= limit)])
+        if decimals is not None:  # the limits themselves must be possible
+            unit = 10.0**decimals
+            low, high = np.ceil(low * unit - 1e-6) / unit, np.floor(high * unit + 1e-6) / unit
+        return cls(min(low, distinct[0]), max(high, distinct[-1]), decimals, None, spikes)
+
+    def nearest(self, values: Floats, rng: np.random.Generator) -> Floats:
+        """Possible values. Each is rounded up or down at random, so as to keep its mean."""
+        if self.points is not None:
+            places = np.interp(values, self.points, np.arange(len(self.points)))
+            return self.points[(places + rng.random(len(values))).astype(np.intp)]
+        if self.decimals is not None:
+            unit = 10.0**self.decimals
+            values = np.floor(values * unit + rng.random(len(values))) / unit
+        return values.clip(self.low, self.high)
+
+    def holds(self, values: Floats) -> Mask:
+        """Which of the `values` lie within the limits."""
+        return (values >= self.low) & (values <= self.high)
+
+
+def _rounded(values: Floats, decimals: int) -> bool:
+    single = values.astype(np.float32)  # as Stata and SPSS files often hold them
+    return bool(
+        (values.round(decimals) == values).all()
+        or (decimals < 4 and (single == values).all() and (single.round(decimals) == single).all())
+    )
+
+
+def _reach(falling: Floats) -> float:
+    """How far a column may go above its top value: a tail's length, and never across zero."""
+    top, inner = falling[0], falling[min(_TAIL, len(falling) - 1)]
+    if top == 0 or (falling[:3] == top).all():  # a ceiling
+        return float(top)
+    return float(top * top / inner if top < 0 else 2 * top - inner)
