@@ -23,6 +23,8 @@ def test_kernel_matches_the_textbook_row_by_row(p):
         np.testing.assert_allclose(given.filled[i], mean[i] + slope @ (row - mean[i])[o], atol=1e-8)
         np.testing.assert_allclose(each[i], cov - slope @ cov[o], atol=1e-8)
         np.testing.assert_array_equal(given.filled[i, o], row[o])
+        e = (row - mean[i])[o]
+        assert given.distance[i] == pytest.approx(e @ np.linalg.solve(cov[np.ix_(o, o)], e))
     spread = gap_covariances(given.precision, np.isnan(y), weights)
     np.testing.assert_allclose(spread, np.tensordot(weights, each, 1), atol=1e-8)
     np.testing.assert_allclose(given.variances, np.einsum("ijj->ij", each))

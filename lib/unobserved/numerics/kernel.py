@@ -5,16 +5,16 @@ equally many gaps are worked side by side, each in a *lane*: the last axis of th
 and the innermost loop.
 """
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from unobserved.numerics.arrays import Floats, Ints, Mask
+from unobserved.numerics.compiling import compiled
 
 Places = NDArray[np.uint64]  # unsigned, so that indexing need not test for a sign
 
 _LANES = 64
-_compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+_compiled = compiled("reassoc", "contract")
 
 
 @_compiled

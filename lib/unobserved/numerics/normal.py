@@ -94,6 +94,11 @@ class Conditional:
         return np.where(np.isnan(self.values), self.residuals + self.mean, self.values)
 
     @cached_property
+    def distance(self) -> Floats:
+        """Each row's squared Mahalanobis distance over its observed cells."""
+        return np.einsum("ij,ij->i", self.residuals @ self.precision, self.residuals)
+
+    @cached_property
     def variances(self) -> Floats:
         """Each cell's conditional variance, shaped as the table; 0 where observed."""
         missing = self.patterns.missing

@@ -10,11 +10,11 @@ All that those add once their gaps are drawn is a Wishart matrix, which `Padding
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy import linalg
 
 from unobserved.numerics.arrays import Floats, Ints, Mask
+from unobserved.numerics.compiling import compiled
 from unobserved.numerics.patterns import Patterns
 
 
@@ -128,7 +128,7 @@ def orthogonalize(x: Floats) -> tuple[Floats, Floats]:
     return q, r / scales[:, None]
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath={"contract"})
+@compiled("contract")
 def _reduce(
     x: Floats,
     y: Floats,
