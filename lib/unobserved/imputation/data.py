@@ -39,9 +39,15 @@ class Field:
     A column that is constant within clusters is modelled with one row for each cluster.
     """
 
-    def __init__(self, cells: pd.Series, kind: str, cluster: Ints | None = None) -> None:
-        self.name, self.cells, self.kind = cells.name, cells, kind
+    def __init__(
+        self, column: pd.Series, kind: str, cluster: Ints | None = None, rows: Ints | None = None
+    ) -> None:
+        """Only the given `rows` take part, by default all."""
+        self.name, self.column, self.kind = column.name, column, kind
+        self.rows = np.arange(len(column)) if rows is None else rows
+        self.cells = cells = column if rows is None else column.iloc[rows]
         self.blank = find_gaps(cells)
+        self.places = self.rows[self.blank]  #: of the blank cells, in the whole column
         if self.blank.all():
             raise InputError(f"Column {self.name!r} is empty, so cannot be imputed. Leave it out.")
         self.values, nominal = _read(cells, kind)
@@ -58,6 +64,7 @@ class Field:
             self.dummies = np.delete(self.distinct, self.shares.argmax()).astype(np.intp)
         self.centre, self.scale = observed.mean(), observed.std() or 1.0
         self.support = Support.of(observed, discrete=not self.plain)
+        self.additive = self.levels == 2 or (cells.dtype.kind in "fiu" and not self.levels)
         self.width = self.levels - 1 if self.levels else 1
         self.cluster = cluster if cluster is not None and self._share_within(cluster) else None
         self.memory: dict[str, Any] = {}
@@ -89,18 +96,24 @@ class Field:
             return np.where(np.isnan(values), np.nan, dummies)
         return (values[None] - self.centre) / self.scale
 
+    def completed(self, draws: Floats | None) -> Floats:
+        """The values, with `draws` in the gaps."""
+        values = self.values.copy()
+        values[self.gaps] = draws
+        return values
+
     def decode(self, values: Floats) -> Any:
-        """The column in its own type, with its blank cells taken from `values`."""
-        filled = values[self.blank]
-        if not self.plain:
-            source = np.arange(len(values))
-            source[self.blank] = self.examples[np.searchsorted(self.distinct, filled)]
-            return self.cells.array.take(source)
-        cells = self.cells.array.copy()
+        """The whole column in its own type, with its blank cells taken from `values`."""
+        filled, cells = values[self.blank], self.column.array
+        if self.levels or cells.dtype.kind not in "fiu":
+            source = np.arange(len(cells))
+            source[self.places] = self.rows[self.examples[np.searchsorted(self.distinct, filled)]]
+            return cells.take(source)
         if cells.dtype.kind in "iu":
             limits = np.iinfo(cells.dtype.numpy_dtype)
             filled = filled.round().clip(limits.min, limits.max)
-        cells[self.blank] = pd.array(filled, dtype=cells.dtype)
+        cells = cells.copy()
+        cells[self.places] = pd.array(filled, dtype=cells.dtype)
         return cells
 
 

@@ -16,6 +16,33 @@ from unobserved.numerics.arrays import Floats, Ints
 Method: TypeAlias = Callable[[Task, np.random.Generator], Floats]
 
 
+K = dict(leaf=20, gain=0.0, cleaf=20, cgain=0.0, prior=10.0, feats=1.0, rank=0, boost=0, splitter="random", reach=0.5, minreach=3)
+
+
+def auto(task: Task, rng: np.random.Generator) -> Floats:
+    """`linear`, within the leaves of a random tree grown on its residuals."""
+    if task.levels:
+        fitted, predicted = predict_levels(task, rng)
+        residuals = (task.y == np.arange(task.levels)[:, None]) - fitted
+        leaves = _leaves(task, residuals, fitted, predicted, rng, K["cleaf"], K["cgain"])
+        predicted = _recalibrate(task, fitted, predicted, leaves, K["prior"], rng)
+        return _within_clusters(task, fitted, predicted, rng)
+    fitted, predicted, _ = predict_numbers(task, rng)
+    leaves = _leaves(task, (task.y - fitted)[None], fitted[None], predicted[None], rng, K["leaf"], K["gain"])
+    return _borrow(task, fitted, predicted, leaves, rng)
+
+
+def _leaves(task, residuals, fitted, predicted, rng, leaf, gain):
+    from sklearn.tree import DecisionTreeRegressor
+
+    x = np.vstack([task.x.T[1:], fitted], dtype=np.float32).T
+    new = np.hstack([task.new[:, 1:], predicted.T], dtype=np.float32)
+    y = residuals.T / (residuals.std() or 1)
+    tree = DecisionTreeRegressor(splitter=K["splitter"], min_samples_leaf=leaf, min_impurity_decrease=gain / len(y), max_features=K["feats"], random_state=int(rng.integers(2**31)))
+    tree.fit(x, y, check_input=False)
+    return tree.apply(np.vstack([x, new]))
+
+
 def linear(task: Task, rng: np.random.Generator) -> Floats:
     """A regression's prediction plus a neighbour's residual, or a multinomial logit's chances."""
     if task.levels:
@@ -32,7 +59,7 @@ def normal(task: Task, rng: np.random.Generator) -> Floats:
     return task.support.nearest(rng.normal(predicted, np.sqrt(variance)), rng)
 
 
-METHODS: dict[str, Method] = {"linear": linear, "normal": normal}
+METHODS: dict[str, Method] = {"auto": auto, "linear": linear, "normal": normal}
 
 
 def draw_levels(scores: Floats, rng: np.random.Generator) -> Ints:
@@ -58,7 +85,7 @@ def _borrow(
     ends = np.concatenate([[0], np.cumsum(np.bincount(groups[:n]))])
     first, last = ends[groups[n:]], ends[groups[n:] + 1]
     low, high = passed[first], passed[last]
-    reach = np.minimum(np.maximum(3, np.sqrt(last - first) / 2) / (last - first), 0.5) * (
+    reach = np.minimum(np.maximum(K["minreach"], np.sqrt(last - first) * K["reach"]) / (last - first), 0.5) * (
         high - low
     )
     centre = passed[np.searchsorted(keys[order], keys[n:])].clip(low + reach, high - reach)

@@ -1,6 +1,6 @@
 """The values that a column of numbers can hold, read from those that it does hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -49,6 +49,11 @@ class Support:
             unit = 10.0**self.decimals
             values = np.floor(values * unit + rng.random(len(values))) / unit
         return values.clip(self.low, self.high)
+
+    def widened(self) -> Self:
+        """Without the limits that only the observed values set: a scale's ends and zero remain."""
+        low = min(self.low, 10.0 ** -(self.decimals or 0)) if self.low >= 0 else -np.inf
+        return replace(self, low=low, high=self.high if self.high in _NATURAL_LIMITS else np.inf)
 
     def holds(self, values: Floats) -> Mask:
         """Which of the `values` lie within the limits."""
