@@ -5,8 +5,10 @@ regression's own uncertainty. Every imputation is the end of a chain of its own.
 from a joint normal draw, so that columns which nearly determine one another agree from the first.
 """
 
+import itertools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +18,14 @@ from unobserved.imputation.diagnostics import check_chains
 from unobserved.imputation.methods import Method, draw_levels
 from unobserved.imputation.sums import Sum, find_sums
 from unobserved.numerics.arrays import Floats, Ints
-from unobserved.numerics.normal import condition
+from unobserved.numerics.normal import fill, invert
 from unobserved.numerics.patterns import find_patterns
 
 ITERATIONS = 4  # at first; they double until the chains settle
 MAX_ITERATIONS = 32
 MAX_TERMS = 100  # in one column's regression; beyond them the most correlated columns are kept
 
+_CLOSE = 0.8  # a correlation
 _START_ROWS = 3_000
 _START_STEPS = 12
 
@@ -36,6 +39,15 @@ class Chain:
     trace: list[list[tuple[float, float]]]  #: each iteration's mean and sd for each column
 
 
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """One regression: which of a column's wanted units it fills, and from which terms."""
+
+    units: Ints
+    terms: Ints
+    memory: dict[str, Any] = field(default_factory=dict)
+
+
 class Equations:
     """Which columns are imputed, by which method and from which terms. All chains share it."""
 
@@ -46,20 +58,19 @@ class Equations:
         predictors: Mapping[Field, list[Field]],
     ) -> None:
         self.state, self.methods = state, methods
-        self.table = np.ascontiguousarray(state.matrix[1:].T)
-        self.mean, self.cov = _normal_fit(self.table[:: 1 + len(self.table) // _START_ROWS])
-        scales = np.sqrt(self.cov.diagonal())
-        self.corr = self.cov / np.outer(scales, scales)
+        self.mean, cov = _normal_fit(state.matrix[1:, :: 1 + state.sample.rows // _START_ROWS].T)
+        self.precision, scales = invert(cov)[0], np.sqrt(cov.diagonal())
+        self.corr = cov / np.outer(scales, scales)
         self.sums = self._settle_sums()
         self.gappy = [each for each in state.fields if len(each.gaps)]
         totals = {each.total for each in self.sums}
-        self.terms = {
-            each: self._choose_terms(each, predictors.get(each))
-            for each in sorted(self.gappy, key=lambda each: len(each.gaps))
-            if each not in totals
+        targets = sorted((f for f in self.gappy if f not in totals), key=lambda f: len(f.gaps))
+        self.visits = {
+            target: self._plan(target, predictors.get(target), block[place + 1 :])
+            for block in self._blocks(targets)
+            for place, target in enumerate(block)
         }
-        self.table = np.ascontiguousarray(state.matrix[1:].T)
-        self.start = condition(self.table, self.mean, self.cov)
+        self.patterns = find_patterns(np.isnan(state.matrix[1:].T))
 
     def _settle_sums(self) -> list[Sum]:
         """Find the sums, and fill the cells that they determine."""
@@ -73,15 +84,40 @@ class Equations:
         sums = find_sums(fields, self.corr[np.ix_(places, places)] * np.outer(signs, signs))
         while sum(each.deduce() for each in sums):
             pass
-        for each in {field for found in sums for field in found.fields}:
+        for each in {member for found in sums for member in found.fields}:
             state.values[each] = each.values.copy()
             state.matrix[state.terms[each]] = each.encode(each.values)
         return sums
 
-    def _choose_terms(self, target: Field, chosen: list[Field] | None) -> Ints:
+    def _blocks(self, targets: list[Field]) -> list[list[Field]]:
+        """The columns, in groups of those that follow one another closely."""
+        blocks: list[list[Field]] = []
+        for target in targets:
+            close = (np.abs(self.corr[self.state.terms[target] - 1]) > _CLOSE).any(axis=0)
+            joined = [b for b in blocks if any(close[self.state.terms[f] - 1].any() for f in b)]
+            blocks = [block for block in blocks if block not in joined]
+            blocks.append(sorted(itertools.chain(*joined, [target]), key=targets.index))
+        return blocks
+
+    def _plan(self, target: Field, chosen: list[Field] | None, later: list[Field]) -> list[Visit]:
+        """Rows that lack the `later` columns of the block too are drawn without them.
+
+        Otherwise two columns that nearly always agree would hold each other still.
+        """
+        units = np.arange(len(target.wanted))
+        if later and target.cluster is None:
+            together = np.isnan([each.values[target.gaps] for each in later]).all(axis=0)
+            if together.mean() > 0.05:
+                parts = [(units[~together], []), (units[together], later)]
+                return [Visit(u, self._terms(target, chosen, out)) for u, out in parts if len(u)]
+        return [Visit(units, self._terms(target, chosen, []))]
+
+    def _terms(self, target: Field, chosen: list[Field] | None, without: list[Field]) -> Ints:
         state = self.state
-        hidden = {target, *(each.hidden_from(target) for each in self.sums)}
-        fields = [each for each in (state.fields if chosen is None else chosen) if each not in hidden]
+        hidden = {target, *without, *(each.hidden_from(target) for each in self.sums)}
+        fields = [
+            each for each in (state.fields if chosen is None else chosen) if each not in hidden
+        ]
         terms = state.terms_of(fields)
         if chosen is None and target.width and len(terms) > len(state.fixed) + MAX_TERMS:
             optional = terms[len(state.fixed) :]
@@ -99,16 +135,23 @@ class Equations:
                 for chain in chains:
                     self._continue(chain, steps, advance)
             steps = len(chains[0].trace)
-            if iterations or alone or steps >= MAX_ITERATIONS or check_chains(traces(chains))[1].all():
+            if (
+                iterations
+                or alone
+                or steps >= MAX_ITERATIONS
+                or check_chains(traces(chains))[1].all()
+            ):
                 return chains
 
     def _continue(self, chain: Chain, steps: int, advance: Callable[[], None]) -> None:
         if chain.draws:
             self._load(chain)
         else:
-            self.state.matrix[1:] = self.start.draw(chain.rng).T
+            residuals = np.subtract(self.state.matrix[1:].T, self.mean, order="C")
+            fill(residuals, self.precision, self.patterns, rng=chain.rng)
+            self.state.matrix[1:] = (residuals + self.mean).T
         for _ in range(steps):
-            for target in self.terms:
+            for target in self.visits:
                 self.state.fill(target, self._draw(target, chain.rng))
             self._keep(chain)
             chain.trace.append([_summary(each, chain.draws[each]) for each in self.gappy])
@@ -130,19 +173,21 @@ class Equations:
         chain.draws = {each: state.values[each][each.gaps] for each in self.gappy}
 
     def _draw(self, target: Field, rng: np.random.Generator, odds: Floats | None = None) -> Floats:
-        if target.levels == 1:
-            return np.zeros(len(target.gaps))
-        task = self.state.task(target, self.terms[target], target.seen, target.wanted)
-        drawn = self.methods[target](task, rng)
-        if target.levels:
-            drawn = draw_levels(drawn if odds is None else drawn * odds[:, None], rng)
-        return drawn[target.owner].astype(float, copy=False)
+        values = np.zeros(len(target.wanted))
+        for visit in self.visits[target] if target.levels != 1 else ():
+            wanted = target.wanted[visit.units]
+            task = self.state.task(target, visit.terms, target.seen, wanted, visit.memory)
+            drawn = self.methods[target](task, rng)
+            if target.levels:
+                drawn = draw_levels(drawn if odds is None else drawn * odds[:, None], rng)
+            values[visit.units] = drawn
+        return values[target.owner]
 
     def shift(self, chain: Chain, shifts: Mapping[Field, Floats]) -> None:
-        """Add to a finished chain's numbers, or to the log odds of its levels, and keep the sums."""
+        """Add to a finished chain's numbers, or its levels' log odds, and keep the sums."""
         self._load(chain)
         for target, amount in shifts.items():
-            if target not in self.terms:
+            if target not in self.visits:
                 continue
             if target.levels:
                 values = self._draw(target, chain.rng, np.exp(amount - amount.max()))
@@ -159,9 +204,9 @@ def traces(chains: list[Chain]) -> Floats:
     return np.array([chain.trace for chain in chains])
 
 
-def _summary(field: Field, draws: Floats) -> tuple[float, float]:
+def _summary(target: Field, draws: Floats) -> tuple[float, float]:
     """The mean and sd of the draws or, for many levels, of whether they are the commonest."""
-    values = draws == field.shares.argmax() if field.levels > 2 else draws
+    values = draws == target.shares.argmax() if target.levels > 2 else draws
     mean = values.mean()
     return mean, np.sqrt(np.square(values - mean).mean())
 
@@ -173,6 +218,25 @@ def _normal_fit(table: Floats) -> tuple[Floats, Floats]:
     ridge = np.diag(np.full(k, 1e-6 + (k / n) ** 2 / 10))
     mean, cov = np.zeros(k), filled.T @ filled / n + ridge
     for _ in range(_START_STEPS):
-        mean, scatter = condition(table, mean, cov, patterns).moments()
-        cov = scatter / n + ridge
+        residuals = np.subtract(table, mean, order="C")
+        spread = fill(residuals, invert(cov)[0], patterns, weights=patterns.counts / 1.0)[1]
+        move = residuals.mean(axis=0)
+        mean, cov = (
+            mean + move,
+            (residuals.T @ residuals + spread) / n - np.outer(move, move) + ridge,
+        )
     return mean, cov
+
+
+def impute_chained(table, covariates, responses=(), *, categorical=(), imputations=20, rng=0):  # type: ignore[no-untyped-def]
+    """Copies of `table` with the gaps in `covariates` filled."""
+    from unobserved.imputation.fit import impute
+
+    kinds = {c: "category" if c in categorical else "amount" for c in [*covariates, *responses]}
+    done = impute(
+        table[list(kinds)], imputations=imputations, method="linear", kinds=kinds, rng=rng
+    )
+    for each in done:
+        completed = table.copy(deep=False)
+        completed[list(covariates)] = each[list(covariates)]
+        yield completed

@@ -28,8 +28,8 @@ from unobserved.imputation.methods import Method, draw_levels, linear, normal
 from unobserved.imputation.regression import bootstrap_weights
 from unobserved.numerics.arrays import Floats, Ints, Seed
 from unobserved.numerics.logit import softmax
-from unobserved.numerics.normal import condition, fill, invert
-from unobserved.numerics.patterns import find_patterns
+from unobserved.numerics.normal import fill, invert
+from unobserved.numerics.patterns import Patterns, find_patterns
 
 RowLoglik: TypeAlias = Callable[[Ints, Floats], Floats]
 ClusterLoglik: TypeAlias = Callable[[Ints, Floats, Ints], Floats]
@@ -65,6 +65,7 @@ class RegressorChain:
         gappy = [each for each in fields if len(each.gaps)]
         self._gappy = sorted(gappy, key=lambda each: each.cluster is not None)
         self._methods = {each: _own_model(each) for each in gappy}
+        self._memories: dict[Field, dict[str, Any]] = {each: {} for each in gappy}
         for each in gappy:
             start = rng.choice(each.values[~each.blank], len(each.wanted))
             self._state.fill(each, start[each.owner])
@@ -113,7 +114,9 @@ class RegressorChain:
         terms = state.terms_of([each for each in state.fields if each is not target])
         every = np.arange(len(target.seen) + units)
         wanted = target.wanted if target.levels else np.tile(target.wanted, self._count)
-        drawn = self._methods[target](state.task(target, terms, every, wanted), self._rng)
+        drawn = self._methods[target](
+            state.task(target, terms, every, wanted, self._memories[target]), self._rng
+        )
         if target.levels:
             return np.repeat(target.distinct[:, None], units, axis=1), np.log(drawn + 1e-300)
         if self._methods[target] is linear and target.support.points is None:
@@ -291,7 +294,11 @@ class _Regression:
             self.filled = mean + residuals
 
     def _loglik(self, rows: Ints, x: Floats) -> Floats:
-        return -condition(self.y[rows], x @ self.coef + self.effects[rows], self.cov).distance / 2
+        residuals = np.ascontiguousarray(self.y[rows] - self.effects[rows] - x @ self.coef)
+        precision = invert(self.cov)[0]
+        if self.patterns.cells:  # with conditional means in the gaps, they add no distance
+            fill(residuals, precision, Patterns(self.patterns.missing, self.patterns.labels[rows]))
+        return -np.einsum("ij,ij->i", residuals @ precision, residuals) / 2
 
     def _marginal(self, rows: Ints, x: Floats, groups: Ints) -> Floats:
         if self.stale:  # some rows' regressors have moved since the gaps were drawn

@@ -67,7 +67,6 @@ class Field:
         self.additive = self.levels == 2 or (cells.dtype.kind in "fiu" and not self.levels)
         self.width = self.levels - 1 if self.levels else 1
         self.cluster = cluster if cluster is not None and self._share_within(cluster) else None
-        self.memory: dict[str, Any] = {}
         self.locate()
 
     def _share_within(self, cluster: Ints) -> bool:
@@ -160,7 +159,9 @@ class Predictors:
         """The rows of the matrix that these fields give, after the fixed ones."""
         return np.concatenate([self.fixed, *(self.terms[each] for each in fields)])
 
-    def task(self, target: Field, terms: Ints, seen: Ints, wanted: Ints) -> Task:
+    def task(
+        self, target: Field, terms: Ints, seen: Ints, wanted: Ints, memory: dict[str, Any]
+    ) -> Task:
         """The regression of `target` on some `terms` in the units `seen`, for those `wanted`."""
         x, y, weights = self.matrix[terms], self.values[target], self.weights
         cluster = self.sample.cluster
@@ -177,7 +178,7 @@ class Predictors:
             target.support,
             weights[seen] / weights[seen].mean(),
             *((None, None) if cluster is None else (cluster[seen], cluster[wanted])),
-            memory=target.memory,
+            memory=memory,
         )
 
 

@@ -111,7 +111,8 @@ def impute(
     if not fields:
         raise InputError(
             "The table has only ids, dates, free text or empty columns, so nothing can be imputed. "
-            f"If a column is something else, say so, as in {option('kinds', {table.columns[0]: 'category'})}."
+            "If a column is something else, say so, as in "
+            f"{option('kinds', {table.columns[0]: 'category'})}."
         )
     columns.warn_left_out(carried, "the imputation, with their gaps")
 
@@ -154,11 +155,15 @@ def impute_responses(
     rows = np.flatnonzero(~np.isnan(x).any(axis=1))
     sample = sample.take(rows)
     fields = [
-        Field(table[n], "ordered" if columns[n].kind == "ordered" else "amount", sample.cluster, rows)
+        Field(
+            table[n], "ordered" if columns[n].kind == "ordered" else "amount", sample.cluster, rows
+        )
         for n in responses
     ]
     state = Predictors(fields, sample, x[rows])
-    return _complete(table, fields, state, dict.fromkeys(fields, "linear"), {}, {}, imputations, None, rng)
+    return _complete(
+        table, fields, state, dict.fromkeys(fields, "linear"), {}, {}, imputations, None, rng
+    )
 
 
 def _complete(
@@ -197,7 +202,9 @@ def _complete(
         )
     return Imputations(
         tuple(tables),
-        pd.DataFrame(imputed, table.index, table.columns[table.columns.get_indexer([f.name for f in fields])]),
+        pd.DataFrame(
+            imputed, table.index, table.columns[table.columns.get_indexer([f.name for f in fields])]
+        ),
         converged=not len(unsettled),
         chains=summary,
         trace=trace,
@@ -213,7 +220,7 @@ def _report(
     checks = dict(zip(equations.gappy, zip(*check_chains(history))))
     rows = []
     for each in fields:
-        method = equations.methods[each].__name__ if each in equations.terms else "deduced"
+        method = equations.methods[each].__name__ if each in equations.visits else "deduced"
         rows.append((each.kind, method, *checks.get(each, (np.nan, True))))
     index = pd.Index([each.name for each in fields], name="column", tupleize_cols=False)
     summary = pd.DataFrame(rows, index, ["kind", "method", "rhat", "settled"])

@@ -16,7 +16,19 @@ from unobserved.numerics.arrays import Floats, Ints
 Method: TypeAlias = Callable[[Task, np.random.Generator], Floats]
 
 
-K = dict(leaf=20, gain=0.0, cleaf=20, cgain=0.0, prior=10.0, feats=1.0, rank=0, boost=0, splitter="random", reach=0.5, minreach=3)
+K = {
+    "leaf": 20,
+    "gain": 0.0,
+    "cleaf": 20,
+    "cgain": 0.0,
+    "prior": 10.0,
+    "feats": 1.0,
+    "rank": 0,
+    "boost": 0,
+    "splitter": "random",
+    "reach": 0.5,
+    "minreach": 3,
+}
 
 
 def auto(task: Task, rng: np.random.Generator) -> Floats:
@@ -28,7 +40,9 @@ def auto(task: Task, rng: np.random.Generator) -> Floats:
         predicted = _recalibrate(task, fitted, predicted, leaves, K["prior"], rng)
         return _within_clusters(task, fitted, predicted, rng)
     fitted, predicted, _ = predict_numbers(task, rng)
-    leaves = _leaves(task, (task.y - fitted)[None], fitted[None], predicted[None], rng, K["leaf"], K["gain"])
+    leaves = _leaves(
+        task, (task.y - fitted)[None], fitted[None], predicted[None], rng, K["leaf"], K["gain"]
+    )
     return _borrow(task, fitted, predicted, leaves, rng)
 
 
@@ -38,7 +52,13 @@ def _leaves(task, residuals, fitted, predicted, rng, leaf, gain):
     x = np.vstack([task.x.T[1:], fitted], dtype=np.float32).T
     new = np.hstack([task.new[:, 1:], predicted.T], dtype=np.float32)
     y = residuals.T / (residuals.std() or 1)
-    tree = DecisionTreeRegressor(splitter=K["splitter"], min_samples_leaf=leaf, min_impurity_decrease=gain / len(y), max_features=K["feats"], random_state=int(rng.integers(2**31)))
+    tree = DecisionTreeRegressor(
+        splitter=K["splitter"],
+        min_samples_leaf=leaf,
+        min_impurity_decrease=gain / len(y),
+        max_features=K["feats"],
+        random_state=int(rng.integers(2**31)),
+    )
     tree.fit(x, y, check_input=False)
     return tree.apply(np.vstack([x, new]))
 
@@ -85,9 +105,9 @@ def _borrow(
     ends = np.concatenate([[0], np.cumsum(np.bincount(groups[:n]))])
     first, last = ends[groups[n:]], ends[groups[n:] + 1]
     low, high = passed[first], passed[last]
-    reach = np.minimum(np.maximum(K["minreach"], np.sqrt(last - first) * K["reach"]) / (last - first), 0.5) * (
-        high - low
-    )
+    reach = np.minimum(
+        np.maximum(K["minreach"], np.sqrt(last - first) * K["reach"]) / (last - first), 0.5
+    ) * (high - low)
     centre = passed[np.searchsorted(keys[order], keys[n:])].clip(low + reach, high - reach)
     places = np.searchsorted(passed, centre + reach * rng.uniform(-1, 1, len(centre))) - 1
     donors = order[places.clip(first, last - 1)]

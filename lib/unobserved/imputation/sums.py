@@ -56,7 +56,9 @@ class Sum:
         free = np.isnan([each.values for each in self.parts])
         rows = np.flatnonzero(free.any(axis=0))
         free, parts = free[:, rows], np.array([values[each][rows] for each in self.parts])
-        lacking = self.constant + (values[self.total][rows] if self.total else 0) - parts.sum(axis=0)
+        lacking = (
+            self.constant + (values[self.total][rows] if self.total else 0) - parts.sum(axis=0)
+        )
         low, high = np.array([_limits(each) for each in self.parts]).T[:, :, None]
         scales = np.array([[each.scale] for each in self.parts])
         size = np.where(np.isfinite(low), parts - low, scales)
