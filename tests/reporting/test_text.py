@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import unobserved as uo
-from unobserved.reporting.text import markdown_table, prose
+from unobserved.reporting.text import Grid, prose
 
 HOSTILE = [
     "<script>window.hit=1</script>",
@@ -56,6 +56,6 @@ def test_numbers_read_as_people_write_them():
 
     values = {"a": np.float64(0.123456), "b": 12345, "c": -0.001, "d": ["x", "y", "z"], "e": np.nan}
     assert unescape(prose("{a} {b} {c:.1f} {d} {e}", **values)) == "0.123 12,345 0.0 x, y and z –"
-    table = unescape(markdown_table(pd.DataFrame({"v": [-1.23456, 20.5] * 30})))
+    table = unescape((grid := Grid(pd.DataFrame({"v": [-1.23456, 20.5] * 30}))).markdown())
     assert "| −1.2 |" in table
-    assert "40 of 60 rows" in table
+    assert "40 of 60 rows" in grid.cut()

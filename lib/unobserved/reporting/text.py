@@ -1,5 +1,6 @@
 """Values and tables as Markdown in which a user's text stays text."""
 
+import html
 import math
 import numbers
 import re
@@ -9,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from unobserved.core.errors import without_cells
 
 MAX_ROWS = 40
 MAX_COLUMNS = 13
@@ -26,32 +29,53 @@ def escape(text: object) -> Prose:
     """Text on one line, with every ASCII punctuation mark as a numeric entity.
 
     Nothing less keeps HTML, Markdown, mathematics, citations and Quarto's shortcodes inert.
+    JupyterLab looks for mathematics after decoding those, but never across an element's edge.
     """
     if isinstance(text, Prose):
         return text
     line = _BREAKS.sub(" ", str(text))
-    return Prose(_ACTIVE.sub(lambda mark: f"&#{ord(mark[0])};", line))
+    line = _ACTIVE.sub(lambda mark: f"&#{ord(mark[0])};", line)
+    return Prose(re.sub("&#(36|92);", r"<span>\g<0></span>", line))
+
+
+def plain(text: object) -> str:
+    """Prose as the words that a reader sees. Any other value is words already."""
+    if not isinstance(text, Prose):
+        return str(text)
+    return html.unescape(re.sub(r"</?span>|\*+|`|\[|\]\([^)]*\)", "", text))
 
 
 def prose(template: str, /, **values: object) -> Prose:
     """Fill a Markdown template as `str.format` does, escaping each value.
 
-    A number with no format is rounded for reading, and a list becomes "a, b and c".
+    A number with no format is rounded for reading, and a list becomes "a, b and c". An
+    error loses the cells that it quotes. Two formats are added: ``{n:row|rows}`` is the word that
+    suits a count or a list, and ``{x:range.2f}`` is "0.61 to 0.65", or "0.65" if the ends agree.
     """
     return Prose(_Escaping().format(template, **values))
 
 
 class _Escaping(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
+        if "|" in format_spec:
+            one, many = format_spec.split("|")
+            return one if (value if isinstance(value, numbers.Real) else len(value)) == 1 else many
+        if format_spec.startswith("range"):
+            ends = np.array([np.nanmin(value), np.nanmax(value)], dtype=float)
+            spec = format_spec.removeprefix("range") or rounding(ends, 3)
+            return escape(" to ".join(dict.fromkeys(show(end, spec) for end in ends)))
+        if isinstance(value, Exception):
+            return escape(without_cells(str(value)))
         if isinstance(value, list | tuple | pd.Index | np.ndarray):
             items = [self.format_field(item, format_spec) for item in value[:MAX_NAMES]]
             if len(value) > MAX_NAMES:
                 items.append(f"{len(value) - MAX_NAMES:,} more")
             return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-        return escape(_show(value, format_spec))
+        return escape(show(value, format_spec))
 
 
-def _show(value: Any, spec: str = "") -> str:
+def show(value: Any, spec: str = "") -> str:
+    """A value as it is read: rounded, with a dash for a gap."""
     if isinstance(value, Prose):
         return value
     if isinstance(value, bool | np.bool_):
@@ -60,16 +84,16 @@ def _show(value: Any, spec: str = "") -> str:
         return "–"
     if not isinstance(value, numbers.Real):
         return str(value)
-    text = format(value, spec or _rounding(np.array([value]), 3))
+    text = format(value, spec or rounding(np.array([value]), 3))
     # A true minus sign, and none on a value that rounds to zero.
     return re.sub("^-", "−" if re.search(r"[1-9]|inf", text) else "", text)
 
 
-def _rounding(values: np.ndarray, digits: int) -> str:
+def rounding(values: np.ndarray, digits: int, *, whole: bool = True) -> str:
     """One format for a column, giving its larger values about `digits` significant digits."""
     sizes = np.abs(values.astype(float))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    if not len(sizes) or (sizes.max() < 1e12 and (sizes % 1 == 0).all()):
+    if not len(sizes) or (whole and sizes.max() < 1e12 and (sizes % 1 == 0).all()):
         return ",.0f"
     power = math.floor(math.log10(np.quantile(sizes, 0.5, method="higher")))
     if power < -5 or sizes.max() >= 1e12:
@@ -77,49 +101,54 @@ def _rounding(values: np.ndarray, digits: int) -> str:
     return f",.{max(0, digits - 1 - power)}f"
 
 
-def markdown_table(
-    table: pd.DataFrame,
-    *,
-    digits: int = 3,
-    formats: str | Mapping[Any, str] | None = None,
-    rows: int = MAX_ROWS,
-) -> Prose:
-    """A rounded pipe table, cut to a legible size with a line that says so.
+class Grid:
+    """A table as rounded text. The index is shown unless it is an unnamed row counter.
 
-    The index is shown unless it is an unnamed row counter. `formats` is a format for every
-    number, or one for each column; otherwise a column gets about `digits` significant digits.
+    `formats` is a format for every number, or one for each column; otherwise a column gets about
+    `digits` significant digits.
     """
-    shown = table.iloc[:rows, :MAX_COLUMNS]
-    columns: list[tuple[Any, list[str], bool]] = []
-    if table.index.name is not None or table.index.dtype.kind not in "iu":
-        for level, name in enumerate(shown.index.names):
-            labels = shown.index.get_level_values(level)
-            columns.append(("" if name is None else name, [str(x) for x in labels], False))
-    for name, column in shown.items():
-        numeric = column.dtype.kind in "fiu"
-        spec = formats.get(name) if isinstance(formats, Mapping) else formats
-        if numeric and not spec:
-            spec = _rounding(column.to_numpy(dtype=float, na_value=np.nan), digits)
-        title = " ".join(map(str, name)).strip() if isinstance(name, tuple) else name
-        columns.append((title, [_show(value, spec or "") for value in column], numeric))
 
-    # Pandoc shares out the width in proportion to the dashes.
-    rule = [
-        ("{}:" if numeric else ":{}").format("-" * _width(str(name), cells))
-        for name, cells, numeric in columns
-    ]
-    cells_by_row = zip(*([escape(name), *map(escape, cells)] for name, cells, _ in columns))
-    header, *body = (f"| {' | '.join(row)} |" for row in cells_by_row)
-    lines = [header, f"|{'|'.join(rule)}|", *body]
-    cuts = [
-        f"{kept} of {total:,} {what}"
-        for kept, total, what in zip(shown.shape, table.shape, ("rows", "columns"))
-        if kept < total
-    ]
-    if cuts:
-        lines += ["", f"*The first {' and '.join(cuts)}.*"]
-    return Prose("\n".join(lines))
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        *,
+        digits: int = 3,
+        formats: str | Mapping[Any, str] | None = None,
+    ) -> None:
+        self.shape = table.shape
+        self.columns: list[tuple[str, pd.Series, str]] = []  # title, values and format
+        if table.index.name is not None or table.index.dtype.kind not in "iu":
+            for level, name in enumerate(table.index.names):
+                labels = pd.Series(
+                    list(map(str, table.index.get_level_values(level))), dtype=object
+                )
+                self.columns.append(("" if name is None else str(name), labels, ""))
+        self._labels = len(self.columns)
+        for name, column in table.items():
+            spec = formats.get(name) if isinstance(formats, Mapping) else formats
+            if is_numeric(column) and not spec:
+                spec = rounding(column.to_numpy(dtype=float, na_value=np.nan), digits)
+            title = " ".join(map(str, name)).strip() if isinstance(name, tuple) else show(name, "g")
+            self.columns.append((title, column, spec or ""))
+
+    def markdown(self, rows: int = MAX_ROWS) -> Prose:
+        """A pipe table of the first rows and columns."""
+        rule, texts = [], []
+        for title, column, spec in self.columns[: self._labels + MAX_COLUMNS]:
+            cells = [show(value, spec) for value in column.iloc[:rows]]
+            # Pandoc shares out the width in proportion to the dashes.
+            width = 2 + min(40, max(1, *map(len, [*title.split(), "", *cells])))
+            rule.append(("{}:" if is_numeric(column) else ":{}").format("-" * width))
+            texts.append([escape(title), *map(escape, cells)])
+        header, *body = (f"| {' | '.join(row)} |" for row in zip(*texts))
+        return Prose("\n".join([header, f"|{'|'.join(rule)}|", *body]))
+
+    def cut(self, rows: int = MAX_ROWS) -> str:
+        """A line that says what `markdown` leaves out, if anything."""
+        sizes = zip((rows, MAX_COLUMNS), self.shape, ("rows", "columns"))
+        cuts = [f"{most} of {total:,} {what}" for most, total, what in sizes if most < total]
+        return f"*The first {' and '.join(cuts)}.*" if cuts else ""
 
 
-def _width(name: str, cells: list[str]) -> int:
-    return 2 + min(40, max(1, *map(len, [*name.split(), "", *cells])))
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "fiu"

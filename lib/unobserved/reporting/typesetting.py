@@ -14,11 +14,14 @@ import yaml
 
 from unobserved.core.errors import UnobservedError
 from unobserved.core.shipped import THEME
+from unobserved.reporting import search
 from unobserved.reporting.jobs import Job
 from unobserved.reporting.notebooks import quarto_settings, references
 from unobserved.reporting.progress import console
 
 GET_QUARTO = "install Quarto from quarto.org or conda-forge"
+_IMAGE = re.compile(r'<img src="(data:[^"]+)" width="(\d+)" alt="([^"]*)">')
+_LINK = re.compile(r"\[[^][]*\]\(#((?:fig|tbl)-[\w-]+)\)")
 
 
 def has_quarto() -> bool:
@@ -59,14 +62,14 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
     if not (job.html or job.pdf):
         return {}
     if not (job.pdf or has_quarto()):
-        return {"report.html": _plain_page(notebook, job)}
+        return {"report.html": _with_scripts(_plain_page(notebook, job), notebook)}
     shutil.copytree(THEME, folder)
     settings = quarto_settings()
     settings["format"]["typst"] = yaml.safe_load((THEME / "pdf.yml").read_bytes())
     settings["pagetitle"] = re.sub(r"[^\w -]", "", job.notebook.title or job.notebook.name)
     settings["resource-path"] = [".", str(job.notebook.folder)]
     (folder / "_quarto.yml").write_text(yaml.safe_dump(settings))
-    (folder / "report.ipynb").write_bytes(_offline(notebook))
+    (folder / "report.ipynb").write_bytes(_for_quarto(notebook))
     pages, ours = {}, job.notebook.kind != "notebook"  # a user's long run is not lost to a warning
     for wanted, form, name in [(job.html, "html", "report.html"), (job.pdf, "typst", "report.pdf")]:
         if wanted:
@@ -74,7 +77,18 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
                 "render", "report.ipynb", "--no-execute", "--to", form, folder=folder, strict=ours
             )
             pages[name] = (folder / name).read_bytes()
+    if job.html:
+        pages["report.html"] = _with_scripts(pages["report.html"], notebook)
     return pages
+
+
+def _with_scripts(page: bytes, notebook: bytes) -> bytes:
+    tables: dict[str, str] = {}
+    for cell in json.loads(notebook)["cells"]:
+        for output in cell.get("outputs", []):
+            tables |= output.get("metadata", {}).get(search.METADATA, {})
+    before, end, after = page.rpartition(b"</body>")
+    return before + (search.script(tables).encode() if tables else b"") + end + after
 
 
 def _program() -> str | None:
@@ -82,15 +96,27 @@ def _program() -> str | None:
     return shutil.which("quarto", path=beside) or shutil.which("quarto")
 
 
-def _offline(notebook: bytes) -> bytes:
-    """HTML outputs, such as a bare DataFrame, as raw blocks: else Quarto links remote scripts."""
+def _for_quarto(notebook: bytes) -> bytes:
+    """The notebook with its links to tables and figures as Quarto's numbered references.
+
+    HTML outputs, such as a bare DataFrame, become raw blocks: else Quarto links remote scripts.
+    """
     content = json.loads(notebook)
     for cell in content["cells"]:
-        for output in cell.get("outputs", []):
-            if markup := "".join(output.get("data", {}).pop("text/html", "")):
+        if cell["cell_type"] == "markdown":
+            cell["source"] = _in_quartos_words(cell["source"])
+        for data in (output.get("data", {}) for output in cell.get("outputs", [])):
+            if markup := "".join(data.pop("text/html", "")):
                 fence = "`" * max(3, 1 + max(map(len, re.findall("`+", markup)), default=0))
-                output["data"]["text/markdown"] = [f"{fence}{{=html}}\n{markup}\n{fence}"]
+                data["text/markdown"] = [f"{fence}{{=html}}\n{markup}\n{fence}"]
+            elif "text/markdown" in data:
+                data["text/markdown"] = _in_quartos_words(data["text/markdown"])
     return json.dumps(content).encode()
+
+
+def _in_quartos_words(lines: list[str]) -> list[str]:
+    text = _IMAGE.sub(r'![](\1){width=\2 fig-alt="\3"}', "".join(lines))  # or a PDF has none
+    return _LINK.sub(r"@\1", text).splitlines(keepends=True)
 
 
 def _plain_page(notebook: bytes, job: Job) -> bytes:
