@@ -1,13 +1,26 @@
 """Figures that more than one method needs."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
+from numpy.typing import ArrayLike
 
 from unobserved.figures.theme import BLUE, DIVERGING, GREY, SEQUENTIAL, canvas, shorten, themed
+
+_LABEL: dict[str, Any] = {
+    "ha": "center",
+    "va": "center",
+    "fontsize": 9,
+    "weight": "bold",
+    "bbox": {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.6},
+}
 
 
 @themed
@@ -90,3 +103,41 @@ def forest(
     axes[0, 0].set_ylim(len(names) - 0.5, -0.5)
     figure.supxlabel(label, fontsize="medium")
     return figure
+
+
+def label_points(ax: Axes, points: ArrayLike, names: Iterable[object]) -> list[Annotation]:
+    """Name each (x, y) at the nearest place that covers no other name, with a line if it is far.
+
+    Call it last, as it fixes the figure's layout. Earlier names choose first, and one for which
+    the axes have no room is left out.
+    """
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    point = figure.dpi / 72
+    xy = np.asarray(points, dtype=float)
+    anchors = ax.transData.transform(xy) / point
+    low, high = ax.bbox.get_points() / point
+    gaps, turns = np.meshgrid(np.arange(3, 200, 4), np.linspace(-np.pi, np.pi, 25))
+    gaps, turns = gaps.ravel(), turns.ravel()
+    # Boxes by their centres and half sizes: the points themselves, then each name as it is placed.
+    centres, halves, labels = anchors, np.ones_like(anchors), []
+    for place, anchor, name in zip(xy, anchors, shorten(names, width=20)):
+        label = ax.annotate(name, place, (0, 0), textcoords="offset points", **_LABEL)
+        half = label.get_window_extent().size / point / 2 + 1.5
+        label.remove()
+        x, y = anchor - ax.transData.transform(xy.mean(axis=0)) / point
+        angles = np.arctan2(y, x) + turns  # away from the crowd, by preference
+        ways = np.column_stack([np.cos(angles), np.sin(angles)])
+        spots = anchor + ways * (gaps + 1 / (abs(ways) / half).max(axis=1))[:, None]
+        free = (abs(spots[:, None] - centres) > half + halves).any(axis=2).all(axis=1)
+        free &= ((spots - half > low) & (spots + half < high)).all(axis=1)
+        if free.any():
+            best = np.where(free, gaps + 3 * abs(turns), np.inf).argmin()
+            line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5} if gaps[best] > 8 else None
+            offset = spots[best] - anchor
+            options = {"textcoords": "offset points", "arrowprops": line, **_LABEL}
+            labels.append(ax.annotate(name, place, offset, **options))
+            centres, halves = np.vstack([centres, spots[best]]), np.vstack([halves, half])
+    return labels

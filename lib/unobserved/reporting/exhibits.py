@@ -48,7 +48,7 @@ def captioned(body: str, label: str, caption: str) -> str:
 
 def image(png: bytes, width: int, alt: str) -> str:
     # Quarto expands a shortcode in alt text however it is escaped: words alone pass.
-    words = re.sub(r"[^\w .,]+|_", " ", plain(alt))
+    words = re.sub(r"[^\w .,]+|_", " ", plain(alt)).strip()
     source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
     return f'<img src="{source}" width="{width}" alt="{words}">'
 
