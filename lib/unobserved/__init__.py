@@ -4,6 +4,7 @@
 `fuse`                      the joint distribution of two surveys that share no respondent
 `fit_ml`                    maximum likelihood for a table with gaps
 `fit_bayes`                 Bayesian multivariate regression, with a normal prior on log Σ
+`impute`                    multiple imputation of a table of mixed columns
 `impute_parts`              missing and below-limit parts of a whole
 `columns`                   what each column of a table is taken to be
 `read_table`, `example`     a file of yours, or a shipped table
@@ -20,11 +21,12 @@ from typing import TYPE_CHECKING, Any
 from unobserved.core.errors import InputError, UnobservedError, UnobservedWarning
 
 if TYPE_CHECKING:
-    from unobserved import bayes, compositions, figures, fusion, ml
+    from unobserved import bayes, compositions, figures, fusion, imputation, ml
     from unobserved.bayes import fit_bayes
     from unobserved.compositions import impute_parts
     from unobserved.core.columns import columns
     from unobserved.fusion import fuse
+    from unobserved.imputation.fit import impute
     from unobserved.ml import fit_ml
     from unobserved.reporting.notebooks import list_reports
     from unobserved.reporting.runs import render
@@ -46,6 +48,8 @@ __all__ = [
     "fit_ml",
     "fuse",
     "fusion",
+    "imputation",
+    "impute",
     "impute_parts",
     "list_reports",
     "ml",
@@ -61,6 +65,7 @@ _HOMES = {
     "fit_bayes": "bayes",
     "fit_ml": "ml",
     "fuse": "fusion",
+    "impute": "imputation.fit",
     "impute_parts": "compositions",
     "list_reports": "reporting.notebooks",
     "read_table": "tables",

@@ -27,4 +27,5 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         table = self._summary().to_html(index=False, max_rows=20, float_format="{:.4g}".format)
-        return f"<p>{html.escape(self.describe())}</p>{table}"
+        shown = f"<p>{html.escape(self.describe())}</p>{table}"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{shown}</div>'  # so that $ stays $

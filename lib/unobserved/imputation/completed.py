@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.errors import InputError, listing
+from unobserved.core.frames import to_numbers
 from unobserved.core.levels import find_gaps
 from unobserved.core.result import Result
 from unobserved.core.sample import Sample
 from unobserved.imputation.analyses import read_analysis
 from unobserved.imputation.pooling import Pooled, rubin
-from unobserved.numerics.arrays import Floats
+from unobserved.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -22,7 +23,7 @@ class Imputations(Result):
 
     Attributes
     ----------
-    tables : tuple of DataFrame
+    tables : sequence of DataFrame
     imputed : DataFrame
         True in each cell that was drawn, for the columns that were imputed.
     converged : bool
@@ -44,7 +45,7 @@ class Imputations(Result):
     -3
     """
 
-    tables: tuple[pd.DataFrame, ...]
+    tables: Sequence[pd.DataFrame]
     imputed: pd.DataFrame
     converged: bool = True
     chains: pd.DataFrame | None = None
@@ -102,7 +103,7 @@ class Imputations(Result):
         name = "imputation"
         while name in self.tables[0].columns:
             name = f"_{name}"
-        long = pd.concat(self.tables)
+        long = pd.concat(list(self))
         long.insert(0, name, np.repeat(np.arange(1, len(self) + 1), len(self.tables[0])))
         return long
 
@@ -148,6 +149,29 @@ class Imputations(Result):
         counts = self.imputed.sum().rename("imputed").rename_axis("column").to_frame()
         counts = counts if self.chains is None else counts.join(self.chains)
         return counts[counts["imputed"] > 0].reset_index()
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnTables(Sequence[pd.DataFrame]):
+    """Completed tables of numbers that keep only their drawn cells, each built when asked for."""
+
+    table: pd.DataFrame
+    rows: dict[Hashable, Ints]  #: the positions of each column's gaps
+    draws: dict[Hashable, Floats]  #: for each column, (tables, gaps)
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, number: Any) -> Any:
+        if isinstance(chosen := range(self.size)[number], range):
+            return tuple(self[each] for each in chosen)
+        completed = self.table.copy(deep=False)
+        for name, rows in self.rows.items():
+            values = to_numbers(self.table[[name]])[:, 0].copy()
+            values[rows] = self.draws[name][chosen]
+            completed[name] = pd.Series(values, completed.index, copy=False)
+        return completed
 
 
 def with_values(table: pd.DataFrame, columns: Sequence[Hashable], values: Floats) -> pd.DataFrame:
