@@ -18,7 +18,7 @@ def test_a_pair_never_observed_together_is_unidentified(simulate):
         assert table.isna().sum().tolist() == [1, 0, 1]
     assert fit.n_parameters == 8 and fit.se().notna().all()
     assert len(fit.correlations()) == 2
-    partial = [-np.linalg.inv(table.corr())[0, 2] for table in fit.impute(20)]
+    partial = [-np.linalg.inv(table.corr())[0, 2] for table in fit.impute(20, method="normal")]
     assert np.mean(partial) == pytest.approx(0, abs=0.08)
 
 
@@ -155,9 +155,10 @@ def test_limits_refuse_before_allocating(air):
     with pytest.raises(LimitError, match="completed tables"):
         uo.fit_ml(air).impute(10**9)
     wide = uo.fit_ml(rng.normal(size=(400, 200)))
-    with pytest.raises(LimitError, match='information="expected"'):
-        wide.se()
-    assert wide.se("expected").notna().all() and "200 responses" in repr(wide)
+    with pytest.raises(LimitError, match="information matrix"):
+        wide.worst_missing_information()
+    assert wide.se().to_numpy() == pytest.approx(np.sqrt(np.diag(wide.cov) / 399))
+    assert "200 responses" in repr(wide)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::unobserved.UnobservedWarning")

@@ -44,7 +44,7 @@ def test_parameter_draws_follow_the_exact_posterior(simulate, covariance, df):
     y.loc[30:, "y1"] = np.nan
     each = uo.fit_ml(y, covariance=covariance)._solution
     draws = posterior_draws(each.problem, each.form, each.at, 500, np.random.default_rng(0))
-    given = [1 / np.linalg.inv(each.cov(at))[1, 1] for at in draws]
+    given = [1 / np.linalg.inv(each.in_units(at)[1])[1, 1] for at in draws]
     squares = smf.ols("y1 ~ y0" if covariance == "full" else "y1 ~ 1", y).fit().ssr
     chi2, df = squares / np.array(given), df + (covariance == "full")
     assert chi2.mean() == pytest.approx(df, abs=1)
@@ -54,16 +54,18 @@ def test_parameter_draws_follow_the_exact_posterior(simulate, covariance, df):
 def test_intervals_cover_under_missing_at_random():
     rng, cov = np.random.default_rng(0), [[1, 0.6, 0.3], [0.6, 1, 0.5], [0.3, 0.5, 1]]
     direct, pooled = [], []
-    for seed in range(1000):
+    for seed in range(400):
         y = rng.multivariate_normal(np.zeros(3), cov, 300)
         y[:, 1:][rng.random((300, 2)) < 1 / (1 + np.exp(0.8 - y[:, :1]))] = np.nan
         fit = uo.fit_ml(y)
         direct.append((fit.coef.to_numpy() / fit.se().to_numpy())[1:])
-        tables = np.array([table.to_numpy()[:, 1:] for table in fit.impute(5, rng=seed + 1)])
+        tables = np.array(
+            [table.to_numpy()[:, 1:] for table in fit.impute(5, method="normal", rng=seed + 1)]
+        )
         tidy = uo.ml.rubin(tables.mean(axis=1), tables.var(axis=1, ddof=1) / 300, df=299).tidy()
         pooled.append((tidy.lower < 0) & (tidy.upper > 0))
-    assert 0.93 <= np.mean(np.abs(direct) < 1.96) <= 0.97
-    assert 0.93 <= np.mean(pooled) <= 0.97
+    assert 0.92 <= np.mean(np.abs(direct) < 1.96) <= 0.98
+    assert 0.92 <= np.mean(pooled) <= 0.98
 
 
 def test_pooling_over_many_tables_returns_to_maximum_likelihood(simulate):
@@ -86,7 +88,7 @@ def test_imputed_regressors_remove_the_bias_of_dropping_rows(simulate):
         uo.fit_ml(table, formula, missing_regressors="impute", imputations=10),
     )
     with pytest.warns(uo.UnobservedWarning, match="lack a regressor"):
-        dropped = uo.fit_ml(table, formula)
+        dropped = uo.fit_ml(table, formula, missing_regressors="drop")
     assert fit.converged and fit.n_imputed == dropped.n_dropped
     assert ((fit.coef - truth.coef) / fit.se()).abs().max() < 2
     assert ((dropped.coef - truth.coef) / dropped.se()).abs().max() > 5

@@ -91,7 +91,7 @@ def test_rows_that_lack_a_regressor_are_counted_and_warned_of(simulate):
     table.loc[:9, "x"] = np.nan
     table.loc[0, "g"] = "A level that only a lost row has"
     with pytest.warns(DataWarning, match=r"10 of 300 rows lack a regressor \('x'\)"):
-        fit = uo.fit_ml(table, "y0 + y1 ~ x + g")
+        fit = uo.fit_ml(table, "y0 + y1 ~ x + g", missing_regressors="drop")
     assert fit.n_dropped == 10
     assert_same(fit, uo.fit_ml(table.iloc[10:], "y0 + y1 ~ x + g"))
     completed = fit.impute(2)[0]

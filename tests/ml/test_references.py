@@ -41,7 +41,7 @@ def test_without_gaps_it_is_least_squares(simulate):
     for kind in ("observed", "expected", "complete"):
         np.testing.assert_allclose(fit.se(kind)["y1"][ols.bse.index], ols.bse * np.sqrt(294 / 300))
     assert fit.missing_information().max() < 1e-8
-    pair = uo.fit_ml(table, ["y0", "y1"]).correlations().iloc[0]
+    pair = uo.fit_ml(table, ["y0", "y1"]).correlations("observed").iloc[0]
     r = table.y0.corr(table.y1)
     assert (pair.estimate, pair.se) == pytest.approx((r, (1 - r**2) / np.sqrt(300)))
 
@@ -63,7 +63,9 @@ def test_diagonal_covariance_is_separate_regressions(simulate):
     assert fit.loglik == pytest.approx(sum(each.llf for each in separate))
     assert fit.cov.y0.y1 == 0
     assert fit.n_parameters == 8
-    assert fit.cov_se().y0.y0 == pytest.approx(fit.cov.y0.y0 * np.sqrt(2 / separate[0].nobs))
+    assert fit.cov_se("observed").y0.y0 == pytest.approx(
+        fit.cov.y0.y0 * np.sqrt(2 / separate[0].nobs)
+    )
 
 
 def test_fixed_covariance_is_generalized_least_squares(simulate):
@@ -75,7 +77,7 @@ def test_fixed_covariance_is_generalized_least_squares(simulate):
     sigma = np.kron(np.eye(80), cov)[np.ix_(seen, seen)]
     gls = sm.GLS(y[seen], h.reshape(-1, 3)[seen], sigma).fit()
     np.testing.assert_allclose(fit.coef, gls.params, atol=1e-5)
-    np.testing.assert_allclose(fit.vcov(), gls.normalized_cov_params, atol=1e-10)
+    np.testing.assert_allclose(fit.vcov("observed"), gls.normalized_cov_params, atol=1e-10)
     np.testing.assert_allclose(fit.cov, cov)
 
 

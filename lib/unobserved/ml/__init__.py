@@ -21,10 +21,9 @@ qualify. Values removed for passing a threshold do not, and bias every estimate.
 from unobserved.imputation.completed import Imputations
 from unobserved.imputation.pooling import Pooled, rubin
 from unobserved.ml import study
+from unobserved.ml.diagnostics import ChiSquared, lr_test, mcar_test
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.gaps import Gaps, missing_patterns
-from unobserved.ml.hypotheses import ChiSquared, lr_test, mcar_test
-from unobserved.ml.pooled import PooledFit
 from unobserved.ml.result import MLFit
 
 __all__ = [
@@ -33,7 +32,6 @@ __all__ = [
     "Imputations",
     "MLFit",
     "Pooled",
-    "PooledFit",
     "fit_ml",
     "lr_test",
     "mcar_test",

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from unobserved.core.errors import ConvergenceWarning, InputError, warn
-from unobserved.ml.ecm import Estimate, Form, Iteration, regress
+from unobserved.ml.ecm import Form, Iteration, Parameters, regress
 from unobserved.ml.problem import Problem
 from unobserved.numerics.arrays import Floats
 from unobserved.numerics.normal import fill, invert
@@ -26,7 +26,7 @@ class Augmentation:
         self.problem, self.form = problem, form
         self.padding = Padding(problem.patterns, problem.counts)
 
-    def step(self, at: Estimate, rng: np.random.Generator) -> Estimate:
+    def step(self, at: Parameters, rng: np.random.Generator) -> Parameters:
         problem, patterns, p = self.problem, self.padding.patterns, len(at.cov)
         residuals = np.zeros((len(patterns.labels), p))
         rows = residuals[: len(problem.y)]
@@ -36,7 +36,7 @@ class Augmentation:
 
         noise = rng.standard_normal(len(at.beta))
         change, scatter = regress(problem, rows, residuals.T @ residuals, precision, noise)
-        return Estimate(at.beta + change, self._covariance(at.cov, scatter, rng))
+        return Parameters(at.beta + change, self._covariance(at.cov, scatter, rng))
 
     def _covariance(self, cov: Floats, scatter: Floats, rng: np.random.Generator) -> Floats:
         n, p = self.problem.n, len(cov)
@@ -52,7 +52,9 @@ class Augmentation:
         return root.T @ root
 
 
-def chain_length(problem: Problem, form: Form, maximum: Estimate, rng: np.random.Generator) -> int:
+def chain_length(
+    problem: Problem, form: Form, maximum: Parameters, rng: np.random.Generator
+) -> int:
     """Half the steps that plain ECM needs to undo one step of the chain.
 
     A chain forgets its start at the rate of plain ECM (Schafer 1997), and gains its spread at
@@ -70,8 +72,8 @@ def chain_length(problem: Problem, form: Form, maximum: Estimate, rng: np.random
 
 
 def posterior_draws(
-    problem: Problem, form: Form, maximum: Estimate, count: int, rng: np.random.Generator
-) -> Iterator[Estimate]:
+    problem: Problem, form: Form, maximum: Parameters, count: int, rng: np.random.Generator
+) -> Iterator[Parameters]:
     """The ends of `count` independent chains."""
     chain = Augmentation(problem, form)
     try:

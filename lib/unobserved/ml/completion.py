@@ -1,37 +1,156 @@
-"""Completed tables: a draw in every gap, for each draw of the parameters."""
+"""The gaps given a fit: their conditional moments, and completed tables."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from unobserved.core.frames import to_numbers
+from unobserved.core.errors import InputError, check_count, check_limit, option
+from unobserved.core.frames import find_columns, to_numbers
+from unobserved.core.levels import find_gaps
 from unobserved.imputation.completed import Imputations, with_values
-from unobserved.ml.regressors import Regressors
+from unobserved.ml.augment import posterior_draws
+from unobserved.ml.data import Cases
+from unobserved.ml.estimation import Settings, maximize
+from unobserved.ml.solution import Solution
 from unobserved.numerics.arrays import Floats
-from unobserved.numerics.normal import fill, invert
+from unobserved.numerics.normal import Conditional, condition, fill, gap_covariances, invert
 from unobserved.numerics.patterns import Patterns, find_patterns
+from unobserved.numerics.threads import single_threaded
+
+MAX_IMPUTED_CELLS = 500_000_000
 
 
-def draw_tables(
-    table: pd.DataFrame,
-    regressors: Regressors,
-    parameters: Iterable[tuple[Floats, Floats]],
+@single_threaded
+def conditional_moments(
+    solutions: Sequence[Solution], table: pd.DataFrame | None, moment: str
+) -> Floats:
+    """The ``"mean"`` or ``"variance"`` of each response's cell, over one fit or several."""
+    p, count = len(solutions[0].asked[1]), len(solutions)
+    each = (_condition(solution, table) for solution in solutions)
+    given = next(each)
+    first = given.filled[:, :p]
+    shift, square = np.zeros((2, 1, 1))
+    for one in itertools.chain([given], each):
+        change = one.filled[:, :p] - first  # exactly 0 where observed
+        shift = shift + change / count
+        if moment == "variance":
+            square = square + (one.variances[:, :p] + change**2) / count
+    return first + shift if moment == "mean" else square - shift**2
+
+
+def row_covariance(solutions: Sequence[Solution], row: int) -> Floats:
+    """The covariance of one row's responses given its observed cells, over one fit or several."""
+    p, each = len(solutions[0].asked[1]), [_condition(s, None, [row]) for s in solutions]
+    within = np.mean([gap_covariances(g.precision, g.patterns.missing)[0] for g in each], axis=0)
+    between = np.cov([given.filled[0] for given in each] * 2, rowvar=False, bias=True)
+    return (within + np.nan_to_num(between))[:p, :p]
+
+
+def _condition(
+    solution: Solution, table: pd.DataFrame | None, rows: list[int] | slice = slice(None)
+) -> Conditional:
+    cases, (coef, cov) = solution.cases, solution.fitted
+    joint, x, y = cases.joint, cases.joint.regressors.x, cases.y
+    if table is not None:
+        x = joint.asked.matrix(table)
+        y = joint.extend(to_numbers(table[find_columns(table, joint.asked.responses)]), table, x)
+        x = joint.narrow(x)
+    return condition(y[rows], joint.regressors.mean(coef, x[rows]), cov)
+
+
+def complete(
+    cases: Cases,
+    solutions: Sequence[Solution],
+    settings: Settings,
+    count: int,
+    method: str,
     rng: np.random.Generator,
 ) -> Imputations:
+    """`count` completed tables, from one solution or from one each."""
+    check_count("imputations", count)
+    cells = count * len(cases.table) * len(cases.regressors.responses)
+    check_limit("cells in the completed tables", cells, MAX_IMPUTED_CELLS, "Ask for fewer.")
+    if any(each.collapsed for each in solutions):
+        raise InputError(
+            f"The covariance is singular. To impute, fit with a ridge: {option('ridge', 1)}."
+        )
+    if len(solutions) == 1:
+        return _complete_one(solutions[0], settings, count, method, rng)
+    if count > len(solutions):
+        raise InputError(
+            f"The fit pools {len(solutions)} completed tables. For {count}, fit with "
+            f"{option('imputations', count)}."
+        )
+    drawn = [_complete_one(each, settings, 1, method, rng) for each in solutions[:count]]
+    tables, table = tuple(each[0] for each in drawn), cases.table
+    names = [
+        *drawn[0].imputed,
+        *(cases.regressors.design.columns if cases.regressors.design else ()),
+    ]
+    gaps = {name: find_gaps(table[name]) & ~find_gaps(tables[0][name]) for name in names}
+    return Imputations(tables, pd.DataFrame(gaps, table.index), sample=cases.sample)
+
+
+def _complete_one(
+    solution: Solution, settings: Settings, count: int, method: str, rng: np.random.Generator
+) -> Imputations:
+    cases, sample = solution.cases, solution.cases.sample
+    parameters: Iterable[tuple[Floats, Floats]]
+    if method == "auto":
+        return _possible_values(cases, count, rng)
+    if method == "improper":
+        parameters = [solution.fitted] * count
+    elif sample.weights is None and sample.cluster is None:
+        draws = posterior_draws(solution.problem, solution.form, solution.at, count, rng)
+        parameters = map(solution.in_units, draws)
+    else:  # the Bayesian bootstrap, which needs neither equal weights nor independent rows
+        owners = np.arange(sample.rows) if sample.cluster is None else sample.cluster
+        factors = (rng.exponential(size=sample.clusters)[owners] for _ in range(count))
+        parameters = (maximize(cases.reweighted(each), settings).fitted for each in factors)
+    return _normal_draws(cases, parameters, rng)
+
+
+def _possible_values(cases: Cases, count: int, rng: np.random.Generator) -> Imputations:
+    """Tables completed by chained equations, which any auxiliary columns join meanwhile."""
+    from unobserved.imputation.fit import impute_responses
+
+    names = cases.joint.modelled
+    extra = [f"{name} (auxiliary)" for name in cases.joint.regressors.responses[len(names) :]]
+    done = impute_responses(
+        with_values(cases.table, extra, cases.y[:, len(names) :]),
+        [*names, *extra],
+        cases.joint.regressors.x,
+        sample=cases.sample,
+        kinds=cases.kinds,
+        imputations=count,
+        rng=rng,
+    )
+    if not extra:
+        return done
+    tables = tuple(each.drop(columns=extra) for each in done)
+    return replace(done, tables=tables, imputed=done.imputed.drop(columns=extra))
+
+
+def _normal_draws(
+    cases: Cases, parameters: Iterable[tuple[Floats, Floats]], rng: np.random.Generator
+) -> Imputations:
     """One table for each (coef, cov). A row that lacks a regressor keeps its gaps."""
-    responses = table[regressors.responses]
-    y = to_numbers(responses)
+    table, regressors, y = cases.table, cases.joint.regressors, cases.y
     gaps = np.isnan(y) & ~np.isnan(regressors.x).any(axis=1, keepdims=True)
-    changed = gaps.any(axis=0)
-    names, blank = responses.columns[changed], y.T[changed]
+    written = np.arange(len(cases.joint.modelled))
+    changed = np.zeros(y.shape[1], bool)
+    changed[written] = gaps.any(axis=0)[written]
+    names, blank = [n for n, c in zip(regressors.responses, changed) if c], y.T[changed]
 
     # The incomplete rows are gathered once, by pattern, so that each draw reads them in order.
     found = find_patterns(gaps)
     rows = found.order[gaps.any(axis=1)[found.order]]
     patterns = Patterns(found.missing, found.labels[rows])
     x, y = regressors.x[rows], np.ascontiguousarray(y).take(rows, axis=0)
-    sources = np.flatnonzero(np.isnan(y))
+    sources = np.flatnonzero(np.isnan(y) & changed)
     row, column = np.divmod(sources, y.shape[1])
     targets = (np.cumsum(changed) - 1)[column] * len(table) + rows[row]
 
@@ -43,4 +162,5 @@ def draw_tables(
         values = blank.copy()
         values.put(targets, residuals.take(sources) + mean.take(sources))
         tables.append(with_values(table, names, values.T))
-    return Imputations(tuple(tables), pd.DataFrame(gaps, table.index, responses.columns))
+    imputed = pd.DataFrame(gaps[:, written], table.index, pd.Index(cases.joint.modelled))
+    return Imputations(tuple(tables), imputed, sample=cases.sample)

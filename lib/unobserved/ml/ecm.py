@@ -24,7 +24,7 @@ SINGULAR = 1e12
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Parameters:
     """β and C, in working units."""
 
     beta: Floats
@@ -41,7 +41,7 @@ class Expectation:
     scatter: Floats  #: the expected Σ eeᵀ
 
 
-def expect(problem: Problem, at: Estimate) -> Expectation:
+def expect(problem: Problem, at: Parameters) -> Expectation:
     """The E step, which yields the log-likelihood on the way."""
     precision, logdet = invert(at.cov)
     if (precision.diagonal() * at.cov.diagonal()).max() > SINGULAR:
@@ -95,7 +95,7 @@ class Iteration:
 
     problem: Problem
     form: Form
-    start: Estimate
+    start: Parameters
 
     @cached_property
     def entries(self) -> tuple[Ints, Ints]:
@@ -104,15 +104,15 @@ class Iteration:
         rows, columns = np.nonzero(free)
         return rows, columns
 
-    def pack(self, at: Estimate) -> Floats:
+    def pack(self, at: Parameters) -> Floats:
         # The nudge lets a singular step be stored, for the next E step to refuse.
         root = np.linalg.cholesky(at.cov + np.diag(1e-13 * at.cov.diagonal()))
         return np.concatenate([at.beta, root[self.entries]])
 
-    def unpack(self, point: Floats) -> Estimate:
+    def unpack(self, point: Floats) -> Parameters:
         size, root = len(self.start.beta), np.zeros_like(self.start.cov)
         root[self.entries] = point[size:]
-        return Estimate(point[:size], self.start.cov if self.form == "fixed" else root @ root.T)
+        return Parameters(point[:size], self.start.cov if self.form == "fixed" else root @ root.T)
 
     def step(self, point: Floats) -> tuple[float, Floats]:
         at = self.unpack(point)
@@ -125,9 +125,9 @@ class Iteration:
             if self.form == "full"
             else np.diag(scatter.diagonal() / self.problem.n)
         )
-        return found.loglik, self.pack(Estimate(at.beta + change, cov))
+        return found.loglik, self.pack(Parameters(at.beta + change, cov))
 
-    def run(self, *, tol: float, max_iter: int, accelerate: bool) -> tuple[Estimate, Ascent]:
+    def run(self, *, tol: float, max_iter: int, accelerate: bool) -> tuple[Parameters, Ascent]:
         """Climb from `start` to a maximum."""
         memory = 20 if accelerate else 0
         path = ascend(self.step, self.pack(self.start), tol=tol, max_iter=max_iter, memory=memory)

@@ -1,31 +1,26 @@
-"""One fit, from regressors and settings to a result, with a warning of anything amiss."""
+"""One maximization, from cases and settings to a solution, with a warning of anything amiss."""
 
 import numbers
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from unobserved.core.errors import (
     ConvergenceWarning,
     InputError,
     check_choice,
     check_count,
-    check_share,
     listing,
+    option,
     warn,
 )
-from unobserved.ml.ecm import Estimate, Form, Iteration, expect, loglik_constant
+from unobserved.ml.data import Cases
+from unobserved.ml.ecm import Form, Iteration, Parameters
 from unobserved.ml.identify import collapsing, complete_covariance, never_together
 from unobserved.ml.problem import Problem, prepare
-from unobserved.ml.regressors import Regressors
-from unobserved.ml.result import MLFit
 from unobserved.ml.solution import Solution
-from unobserved.ml.start import given_covariance, given_estimate, named_start
-from unobserved.numerics.arrays import Floats, Mask
-from unobserved.numerics.patterns import find_patterns
+from unobserved.ml.start import given_covariance, given_parameters, named_start
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +33,16 @@ class Settings:
     accelerate: bool
     max_iter: int
     tol: float
-    level: float
 
     def __post_init__(self) -> None:
         check_count("max_iter", self.max_iter)
-        check_share("level", self.level)
         for name, value in {"ridge": self.ridge, "tol": self.tol}.items():
             if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
                 raise InputError(f"{name} must be a number of at least 0, not {value!r}.")
         if isinstance(self.covariance, str):
             check_choice("covariance", self.covariance, ("full", "diagonal"))
+        if not isinstance(self.start, str | tuple | list) or len(self.start) < 2:
+            raise InputError("start must be a name, an earlier fit, or a pair (coef, cov).")
 
     @property
     def form(self) -> Form:
@@ -56,16 +51,12 @@ class Settings:
         return "full" if self.covariance == "full" else "diagonal"
 
 
-def estimate(
-    table: pd.DataFrame, y: Floats, regressors: Regressors, used: Mask, settings: Settings
-) -> MLFit:
-    """Maximize the likelihood of the `used` rows of the responses y."""
-    x, names, form = regressors.x, regressors.responses, settings.form
-    if not used.all():
-        x, y = (each.T.compress(used, axis=1).T for each in (x, y))
-    data = prepare(regressors, x, y, find_patterns(np.isnan(y)))
+def maximize(cases: Cases, settings: Settings) -> Solution:
+    """Maximize the likelihood of the rows that are used."""
+    regressors, form = cases.joint.regressors, settings.form
+    data = prepare(regressors, *cases.arrays())
     problem = data.with_ridge(settings.ridge) if settings.ridge else data
-    iteration = Iteration(problem, form, _start(data, regressors, settings))
+    iteration = Iteration(problem, form, _start(data, cases, settings))
     at, path = iteration.run(
         tol=settings.tol, max_iter=settings.max_iter, accelerate=settings.accelerate
     )
@@ -74,79 +65,54 @@ def estimate(
     collapsed = []
     if form == "full" and not settings.ridge:
         ahead = at if path.converged else iteration.unpack(iteration.step(path.point)[1])
-        collapsed = collapsing(data, ahead.cov, names)
+        collapsed = collapsing(data, ahead.cov, regressors.responses)
     if not collapsed:
         at = replace(at, cov=complete_covariance(at.cov, unknown))
-    solution = Solution(data, problem, form, at, unknown, bool(collapsed))
-    loglik = expect(data, at).loglik if settings.ridge else path.history[-1]
-    index, constant = pd.Index(names), loglik_constant(data)
-    fit = MLFit(
-        coef=pd.Series(solution.coef(at), _index(regressors.labels), name="estimate"),
-        cov=pd.DataFrame(np.where(unknown, np.nan, at.cov * solution.units), index, index),
-        loglik=float(loglik + constant),
-        converged=path.converged and not collapsed,
-        singular=bool(collapsed),
-        history=path.history + constant,
-        iterations=path.steps,
-        ridge=settings.ridge,
-        level=settings.level,
-        n_rows=len(table),
-        n_used=int(data.n),
-        n_empty=len(y) - int(data.n),
-        n_dropped=len(table) - len(y),
-        _table=table,
-        _regressors=regressors,
-        _used=used,
-        _solution=solution,
-    )
-    _warn_of_trouble(fit, collapsed)
-    return fit
+    return Solution(cases, data, problem, form, at, path, unknown, collapsed)
 
 
-def _start(problem: Problem, regressors: Regressors, settings: Settings) -> Estimate:
-    start = settings.start
-    if isinstance(start, MLFit):
-        start = start.coef, start._square(start._solution.cov(start._solution.at))
+def _start(problem: Problem, cases: Cases, settings: Settings) -> Parameters:
+    start, regressors = settings.start, cases.joint.regressors
     if isinstance(start, str):
         at = named_start(problem, start)
-    elif isinstance(start, tuple | list) and len(start) == 2:
-        at = given_estimate(problem, regressors, *start)
-    else:
-        raise InputError("start must be a name, an earlier fit, or a pair (coef, cov).")
+    elif regressors is cases.regressors:
+        at = given_parameters(problem, regressors, start[0], start[1])
+    else:  # the values say nothing of the columns that join the responses
+        at = named_start(problem, "filled")
     if settings.form == "fixed":
         return replace(at, cov=given_covariance(problem, regressors, settings.covariance))
     return at if settings.form == "full" else replace(at, cov=np.diag(at.cov.diagonal()))
 
 
-def _index(labels: list[tuple[Hashable, str]]) -> pd.MultiIndex:
-    """(response, term) from codes in the order given: sorting costs as much as a small fit."""
-    places: list[dict[Any, int]] = [{}, {}]
-    codes = [
-        [seen.setdefault(label[part], len(seen)) for label in labels]
-        for part, seen in enumerate(places)
-    ]
-    levels = [list(seen) for seen in places]
-    return pd.MultiIndex(levels, codes, names=["response", "term"], verify_integrity=False)
-
-
-def _warn_of_trouble(fit: MLFit, collapsed: list[Hashable]) -> None:
-    if pairs := fit.unidentified:
+def report_trouble(solution: Solution) -> None:
+    """Warn of a pair that is unidentified, or of a fit that found no maximum."""
+    joint = solution.cases.joint
+    names, p = joint.regressors.responses, len(joint.asked.responses)
+    places = np.argwhere(np.triu(solution.unknown))
+    pairs = [(names[a], names[b]) for a, b in places]
+    for pair, (a, b) in zip(pairs, places):
+        if p <= b < p + len(joint.terms):
+            raise InputError(
+                f"{listing(pair)} are never observed together, so the effect of {names[b]!r} "
+                f"cannot be estimated. Leave it or {names[a]!r} out."
+            )
+    if pairs:
         more = f" Nor are {len(pairs) - 3:,} more pairs." * (len(pairs) > 3)
         warn(
             f"These are never observed together: {'; '.join(map(listing, pairs[:3]))}.{more} "
             "Such a covariance is unidentified, and shown as missing. Imputations take the two to "
             "be independent given the other responses."
         )
-    if collapsed:
+    if solution.collapsed:
         warn(
             "The likelihood has no maximum: it runs to a singular covariance, as too few rows "
-            f"have all of {listing(collapsed)}. Do not use these estimates. Fit with a ridge, such "
-            "as ridge=1, or with fewer responses.",
+            f"have all of {listing(solution.collapsed)}. Do not use these estimates. Fit with a "
+            f"ridge, such as {option('ridge', 1)}, or with fewer responses.",
             ConvergenceWarning,
         )
-    elif not fit.converged:
+    elif not solution.path.converged:
         warn(
-            f"The fit did not converge in {fit.iterations:,} steps, so these are not yet the "
-            "estimates. Raise max_iter, or fit with a ridge, such as ridge=1.",
+            f"The fit did not converge in {solution.path.steps:,} steps, so these are not yet the "
+            f"estimates. Raise max_iter, or fit with a ridge, such as {option('ridge', 1)}.",
             ConvergenceWarning,
         )

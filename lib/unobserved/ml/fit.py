@@ -1,30 +1,38 @@
 """`fit_ml`: from a table and a model to the rows and regressors that are fitted."""
 
 import functools
-import warnings
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from unobserved.core.design import Formula, Model, read_model
+from unobserved.core.columns import Columns, Kinds
+from unobserved.core.design import Design, Formula, Model, read_model
 from unobserved.core.errors import (
     InputError,
     check_choice,
+    check_count,
     check_limit,
+    check_share,
     listing,
+    option,
     warn,
 )
-from unobserved.core.frames import as_table, to_numbers
-from unobserved.ml.estimation import Settings, estimate
-from unobserved.ml.pooled import PooledFit
-from unobserved.ml.regressors import from_array, from_model
+from unobserved.core.frames import as_table, find_columns, match_name
+from unobserved.core.levels import find_gaps
+from unobserved.core.sample import read_sample
+from unobserved.ml.data import Cases, drop_lost_levels, report_left_out
+from unobserved.ml.estimation import Settings, maximize, report_trouble
+from unobserved.ml.joint import confounded, join, linear_terms
+from unobserved.ml.regressors import Regressors, from_array, from_model
 from unobserved.ml.result import MLFit
-from unobserved.numerics.arrays import Floats, Mask, Seed
+from unobserved.ml.solution import Solution
+from unobserved.numerics.arrays import Seed
 from unobserved.numerics.threads import single_threaded
 
 MAX_RESPONSES = 1_000
+FEW_CLUSTERS = 8
 
 
 @single_threaded
@@ -32,14 +40,19 @@ def fit_ml(
     table: pd.DataFrame,
     formula: Formula = None,
     *,
+    weights: Hashable | None = None,
+    cluster: Hashable | None = None,
+    strata: Hashable | None = None,
+    auxiliary: str | Iterable[Hashable] = (),
     design: Any = None,
     by: Hashable | None = None,
+    kinds: Kinds = None,
     categorical: str | Iterable[Hashable] = (),
     base: Mapping[Any, object] | None = None,
     covariance: Any = "full",
     ridge: float = 0.0,
     complete_rows: bool = False,
-    missing_regressors: str = "drop",
+    missing_regressors: str = "auto",
     imputations: int = 20,
     start: Any = "filled",
     accelerate: bool = True,
@@ -47,17 +60,25 @@ def fit_ml(
     tol: float = 1e-7,
     level: float = 0.95,
     rng: Seed = 0,
-) -> MLFit | PooledFit:
-    """Fit a multivariate normal regression by maximum likelihood, using every observed cell.
+) -> MLFit:
+    """Fit a multivariate regression by maximum likelihood, using every observed cell.
+
+    Row k is z_k ~ N(H_k b, C), and adds its weight times the log-density of the cells that it has.
+    Standard errors are a sandwich, corrected for small samples, so they need neither normal errors
+    nor equal variances, and allow for clusters and strata.
 
     Parameters
     ----------
     table
         One row a case, with NaN in the gaps.
     formula
-        None for the means and covariance of all columns of numbers, or a list of columns;
+        None for the means and covariance of all quantities, or a list of columns;
         ``"a + b ~ x + g"`` or ``(["a", "b"], ["x", "g"])`` for common regressors; or
         ``{"a": "x", "b": "x + g"}`` for seemingly unrelated regressions.
+    weights, cluster, strata
+        The columns that say how the rows were sampled, or ``"auto"`` for one that plainly does.
+    auxiliary
+        Columns outside the model that predict its gaps, or what is missing in them.
     design
         The matrices H in place of regressors: (responses, coefficients) for all rows, or
         (rows, responses, coefficients). Or a dict with an entry for each coefficient, which
@@ -65,6 +86,8 @@ def fit_ml(
         ``{"alpha_a": {"a": 1}, "alpha_b": {"b": 1}, "beta": table["market"]}``.
     by
         A column whose groups each get their own coefficients, with one covariance for all.
+    kinds
+        What some columns are, where `columns` misjudges them.
     categorical, base
         Regressors whose numbers are codes, and the reference level of any categorical one.
     covariance
@@ -74,8 +97,9 @@ def fit_ml(
     complete_rows
         Use only the rows without a gap, for comparison.
     missing_regressors, imputations, rng
-        Rows that lack a regressor are left out with a warning (``"drop"``). With ``"impute"``
-        the regressors are imputed by chained equations, and the result is a `PooledFit`.
+        A row that lacks a regressor is kept by ``"joint"`` maximum likelihood, if the regressor
+        is continuous and enters linearly. Otherwise we ``"impute"`` it, in agreement with the
+        model, and pool the fits. ``"auto"`` chooses, and ``"drop"`` leaves such rows out.
     start
         ``"filled"``, ``"diagonal"``, ``"complete"``, an earlier fit, or a pair (coef, cov).
     accelerate, max_iter, tol
@@ -83,88 +107,145 @@ def fit_ml(
     level
         The coverage of intervals.
 
+    Returns
+    -------
+    MLFit
+
+    References
+    ----------
+    Meng and Rubin (1993), Biometrika 80. Bell and McCaffrey (2002), Survey Methodology 28.
+    Bartlett, Seaman, White and Carpenter (2015), Statistical Methods in Medical Research 24.
+
     Examples
     --------
     >>> from unobserved import example
-    >>> fit = fit_ml(example("airquality"), "Ozone + Solar.R ~ Wind + Temp")
-    >>> round(float(fit.coef["Ozone", "Wind"]), 3), round(float(fit.se()["Ozone", "Wind"]), 3)
-    (-2.967, 0.65)
+    >>> fit = fit_ml(example("hsb_schools"), "math ~ ses + sector", cluster="school")
+    >>> fit.tidy().set_index("term").loc["ses", ["estimate", "se"]].astype(float).round(2).tolist()
+    [2.95, 0.13]
     """
     table = as_table(table).copy(deep=False)
-    settings = Settings(covariance, ridge, start, accelerate, max_iter, tol, level)
-    check_choice("missing_regressors", missing_regressors, ("drop", "impute"))
-    if missing_regressors == "impute" and (complete_rows or design is not None):
+    start = start._parameters() if isinstance(start, MLFit) else start
+    settings = Settings(covariance, ridge, start, accelerate, max_iter, tol)
+    check_share("level", level)
+    check_choice("missing_regressors", missing_regressors, ("auto", "joint", "impute", "drop"))
+    if missing_regressors in ("joint", "impute") and (complete_rows or design is not None):
         raise InputError(
-            'missing_regressors="impute" goes with neither complete_rows nor a design.'
+            f"{option('missing_regressors', missing_regressors)} goes with neither complete_rows "
+            "nor a design."
         )
-    read = functools.partial(read_model, formula=formula, categorical=categorical, base=base, by=by)
-    model = read(table)
-    names = model.responses
-    check_limit("responses", len(names), MAX_RESPONSES, "Choose fewer.")
-    y = to_numbers(table if names == list(table.columns) else table[names])
 
-    if design is not None:
-        if model.design.columns:
-            raise InputError("With a design, the formula must only list the responses: ['a', 'b'].")
-        regressors = from_array(design, names, len(table))
-        used = _usable(np.isnan(regressors.x).any(axis=1), y, complete_rows, "in the design", "")
-        return estimate(table, y, regressors, used, settings)
-
-    lacking = model.design.lacks(table)
-    if missing_regressors == "impute" and lacking.any():
-        return _impute_covariates(table, y, model, settings, imputations, rng)
-    named = listing(name for name in model.design.columns if table[name].hasnans)
-    used = _usable(
-        lacking, y, complete_rows, named, ' To keep them, use missing_regressors="impute".'
+    auxiliary = find_columns(table, auxiliary or ())
+    roles = [each for each in (weights, cluster, strata) if isinstance(each, Hashable)]
+    reserved = [*auxiliary, *(match_name(n, table.columns) for n in roles if n is not None)]
+    read = functools.partial(
+        read_model, categorical=categorical, base=base, by=by, kinds=kinds, reserved=reserved
     )
-    regressors = from_model(*_drop_lost_levels(table, model, used, read))
-    return estimate(table, y, regressors, used, settings)
-
-
-def _usable(lacking: Mask, y: Floats, complete_rows: bool, named: str, remedy: str) -> Mask:
-    """The rows to fit, with a warning of any that lack a regressor."""
-    used = ~(lacking | np.isnan(y).any(axis=1)) if complete_rows else ~lacking
-    if not used.any():
-        cause = f"has all the regressors ({named})" if lacking.all() else "is complete"
-        raise InputError(f"No row {cause}. Leave out the columns with most gaps.")
-    if lacking.any() and not complete_rows:
-        warn(
-            f"{lacking.sum():,} of {len(y):,} rows lack a regressor ({named}) "
-            f"and are left out.{remedy}"
-        )
-    return used
-
-
-def _drop_lost_levels(
-    table: pd.DataFrame, model: Model, used: Mask, read: Callable[[pd.DataFrame], Model]
-) -> tuple[Model, pd.DataFrame]:
-    """The model and table without any level that only the rows left out have."""
-    reduced = table.copy(deep=False)
-    lost = False
-    for name in () if used.all() else model.design.levels:
-        seen = table[name].isin(table[name][used].unique())
-        if (table[name].notna() & ~seen).any():
-            reduced[name], lost = table[name].where(seen), True
-    return read(reduced) if lost else model, reduced
-
-
-def _impute_covariates(
-    table: pd.DataFrame, y: Floats, model: Model, settings: Settings, imputations: int, rng: Seed
-) -> PooledFit:
-    from unobserved.imputation.chained import impute_chained
-
-    design, everyone = model.design, np.ones(len(table), dtype=bool)
-    tables = impute_chained(
+    model = read(table, formula)
+    check_limit("responses", len(model.responses), MAX_RESPONSES, "Choose fewer.")
+    if design is not None and model.design.columns:
+        raise InputError("With a design, the formula must only list the responses: ['a', 'b'].")
+    sample = read_sample(
         table,
-        design.columns,
-        model.responses,
-        categorical=design.levels,
-        imputations=imputations,
-        rng=rng,
+        weights=weights,
+        cluster=cluster,
+        strata=strata,
+        kinds=kinds,
+        responses=model.responses,
+        taken=[*model.design.columns, *auxiliary],
     )
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        fits = [estimate(each, y, from_model(model, each), everyone, settings) for each in tables]
-    for warning in {each.category: each for each in caught}.values():  # one of each kind
-        warnings.warn(warning.message, stacklevel=4)
-    return PooledFit(tuple(fits), int(design.lacks(table).sum()))
+    if sample.cluster is not None and sample.clusters < FEW_CLUSTERS:
+        warn(
+            f"There are only {sample.clusters} clusters of {sample.names['cluster']!r}. Intervals "
+            "have as few degrees of freedom, so they are wide, and rest on the clusters' being "
+            "roughly normal. If these are all the groups of interest, make it a regressor instead."
+        )
+    extra = _read_auxiliary(table, model, auxiliary, kinds)
+
+    def regressors(rows: pd.DataFrame) -> Regressors:
+        if design is None:
+            return from_model(model, rows)
+        return from_array(design, model.responses, len(rows))
+
+    cases = Cases(table, sample, kinds, join(regressors(table)), complete_rows)
+    gappy: list[Hashable] = []
+    if design is None and not cases.used.all():
+        if missing_regressors != "drop" and not complete_rows:
+            gappy = [name for name in model.design.columns if find_gaps(table[name]).any()]
+        if not gappy:
+            model, reduced = drop_lost_levels(table, model, cases.used, lambda t: read(t, formula))
+            cases = replace(cases, joint=join(regressors(reduced)))
+    if not gappy:
+        report_left_out(cases)
+
+    # Auxiliary columns help only through a full covariance. Any other is fitted after imputing.
+    extra, asked = [] if complete_rows else extra, settings
+    if extra and settings.form != "full":
+        settings = replace(settings, covariance="full", start="filled")
+    terms = _joining(cases, model, gappy, missing_regressors, settings)
+    if gappy and not terms:
+        from unobserved.imputation.compatible import impute_compatible
+
+        tables = impute_compatible(
+            table,
+            model,
+            sample=sample,
+            auxiliary=auxiliary,
+            kinds=kinds,
+            imputations=imputations,
+            rng=rng,
+        )
+        fitted = [replace(cases, table=t, joint=join(regressors(t), (), extra)) for t in tables]
+    elif terms or extra:
+        fitted = [replace(cases, joint=join(cases.regressors, terms, extra))]
+    else:
+        fitted = [cases]
+    fit = MLFit(level, cases, _maximize_each(fitted, settings), settings)
+    if settings is asked:
+        return fit
+    check_count("imputations", imputations, least=2)
+    completed = fit.impute(imputations, method="normal", rng=rng)
+    fitted = [
+        replace(cases, table=t, joint=join(regressors(t) if gappy else cases.regressors))
+        for t in completed
+    ]
+    return MLFit(level, cases, _maximize_each(fitted, asked), asked)
+
+
+def _maximize_each(fitted: list[Cases], settings: Settings) -> tuple[Solution, ...]:
+    solutions = tuple(maximize(each, settings) for each in fitted)
+    report_trouble(min(solutions, key=lambda each: each.converged))
+    return solutions
+
+
+def _read_auxiliary(
+    table: pd.DataFrame, model: Model, names: list[Hashable], kinds: Kinds
+) -> list[Design]:
+    """How to make each auxiliary column's number, or its dummies."""
+    if both := [name for name in names if name in (*model.responses, *model.design.columns)]:
+        raise InputError(f"{listing(both)} is in the model already. Leave it out of auxiliary.")
+    designs = [read_model(table, (model.responses, [name]), kinds=kinds).design for name in names]
+    return [replace(each, products=each.products[1:]) for each in designs]
+
+
+def _joining(
+    cases: Cases, model: Model, gappy: list[Hashable], choice: str, settings: Settings
+) -> list[int]:
+    """The terms that join the responses; none if the `gappy` regressors are to be imputed."""
+    if not gappy or choice == "impute":
+        return []
+    exact = settings.form == "full" and not settings.ridge
+    columns = Columns(cases.table, cases.kinds) if choice == "auto" else None
+    terms = linear_terms(model, gappy, columns) if exact else []
+    if terms and (lone := confounded(cases.regressors.x, terms)):
+        names, terms = model.design.terms, []
+        warn(
+            f"{names[lone[1]]!r} varies only in rows that lack {names[lone[0]]!r}, so their "
+            "effects cannot be told apart there. Its estimate rests on the imputations' model."
+        )
+    if choice == "joint" and not terms:
+        raise InputError(
+            f"{listing(gappy)} cannot join the responses. That needs numbers that enter linearly, "
+            "beside an intercept, for every response, with a full covariance and no ridge. Use "
+            f"{option('missing_regressors', 'auto')}."
+        )
+    return terms

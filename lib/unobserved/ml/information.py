@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from unobserved.core.errors import check_limit
-from unobserved.ml.ecm import Estimate, expect
+from unobserved.ml.ecm import Parameters, expect
 from unobserved.ml.problem import Problem
 from unobserved.numerics.arrays import Floats, Ints, Mask
 from unobserved.numerics.normal import gap_covariances
@@ -24,7 +24,7 @@ MAX_PARAMETERS = 10_000
 
 
 def information(
-    problem: Problem, at: Estimate, free: Mask, kind: str, axes: Floats | None
+    problem: Problem, at: Parameters, free: Mask, kind: str, axes: Floats | None
 ) -> Floats:
     """The information for β, then for the entries of C that the lower triangle `free` marks.
 
@@ -32,7 +32,7 @@ def information(
     """
     a, b = np.nonzero(free)
     owner, p = problem.owner, len(free)
-    remedy = 'For coefficients alone, ask for information="expected"; or use fewer responses.'
+    remedy = "Use fewer responses, or ask only for standard errors."
     check_limit("parameters for an information matrix", len(owner) + len(a), MAX_PARAMETERS, remedy)
     full = (a != b).any()
     c, d = np.tril_indices(p) if full else (a, a)  # with a diagonal C, each P is diagonal too
@@ -70,7 +70,7 @@ def information(
 
 
 def _chunks(
-    problem: Problem, at: Estimate, kind: str
+    problem: Problem, at: Parameters, kind: str
 ) -> Iterator[tuple[Floats, Floats, Floats, Floats, Ints, Ints]]:
     """Some rows at a time: z, u and weight; P by pattern; each row's P, and each P's first row."""
     found, patterns = expect(problem, at), problem.patterns

@@ -14,7 +14,7 @@ from unobserved.core.design import check_rank
 from unobserved.core.errors import InputError, check_limit, listing
 from unobserved.ml.regressors import Regressors
 from unobserved.numerics.arrays import Floats, Ints, Mask
-from unobserved.numerics.patterns import Patterns
+from unobserved.numerics.patterns import Patterns, find_patterns
 from unobserved.numerics.reduction import reduce_rows
 
 MAX_COEFFICIENTS = 5_000  #: unless every response has the same regressors
@@ -27,7 +27,7 @@ class Problem:
     x: Floats
     y: Floats
     patterns: Patterns  #: of the stand-in rows, which are sorted by pattern
-    counts: Floats  #: the real rows of each pattern
+    counts: Floats  #: the real rows of each pattern, or their weight
     bases: list[Floats]  #: for each response, an orthonormal basis of the slopes that it may have
     common: bool  #: whether every basis is the identity
     ties: Floats | None  #: with shared coefficients, from β to the coordinates in all the bases
@@ -108,21 +108,20 @@ class Problem:
         )
 
 
-def prepare(regressors: Regressors, x: Floats, y: Floats, patterns: Patterns) -> Problem:
+def prepare(regressors: Regressors, x: Floats, y: Floats, weights: Floats | None) -> Problem:
     """Put the rows x and y in working form, refusing what cannot be estimated."""
     names, equations = regressors.responses, regressors.equations
+    patterns = find_patterns(np.isnan(y))
     observed = patterns.counts @ ~patterns.missing
     if not observed.all():
         empty = listing(name for name, count in zip(names, observed) if not count)
         raise InputError(f"Column {empty} is empty in the rows that can be used. Leave it out.")
-    everything = tuple(range(x.shape[1]))
-    formula = regressors.design is not None
-    common = formula and all(each.columns == everything for each in equations)
+    formula, common = regressors.design is not None, regressors.common
     if not common:
         size = sum(len(each.columns) for each in equations)
         check_limit("coefficients", size, MAX_COEFFICIENTS, "Use fewer, or common regressors.")
 
-    reduced = reduce_rows(x, y, patterns)
+    reduced = reduce_rows(x, y, patterns, weights=weights)
     rows, r, values, kept = reduced.x, reduced.r, reduced.y, reduced.patterns
     present = ~kept.missing.take(kept.labels, axis=0).T
     if common:
@@ -144,15 +143,16 @@ def prepare(regressors: Regressors, x: Floats, y: Floats, patterns: Patterns) ->
     bases = [basis for basis, _ in factors]
     values -= np.dot(rows, np.transpose([basis @ fit for basis, fit in zip(bases, fits)]))
     values *= present.T
-    scales = np.sqrt(np.einsum("ij,ij->j", values, values) / observed)
+    scales = np.sqrt(np.einsum("ij,ij->j", values, values) / (reduced.counts @ ~kept.missing))
     for j in np.flatnonzero(scales <= reduced.rounding).tolist():
         _refuse_flat(names[j], y[:, j], len(fits[j]))
     values /= scales
 
     origin = np.concatenate([fit / scale for fit, scale in zip(fits, scales)])
     blocks = [(e.coefficients, root / s) for e, (_, root), s in zip(equations, factors, scales)]
-    counts = reduced.counts
-    problem = Problem(rows, values, kept, counts, bases, common, None, scales, origin, blocks)
+    problem = Problem(
+        rows, values, kept, reduced.counts, bases, common, None, scales, origin, blocks
+    )
     return problem if formula else _share(problem, regressors, linalg.block_diag(*grams), present.T)
 
 

@@ -39,6 +39,18 @@ class Regressors:
     labels: list[tuple[Hashable, str]]  #: (response, term) of each coefficient
     design: Design | None  #: how to make x for new rows; None if it came as an array
 
+    @property
+    def common(self) -> bool:
+        """Whether every response has its own coefficient for every column of x."""
+        everything = tuple(range(self.x.shape[1]))
+        return self.design is not None and all(e.columns == everything for e in self.equations)
+
+    def matrix(self, table: pd.DataFrame) -> Floats:
+        """x for new rows."""
+        if self.design is None:
+            raise InputError("A design given as numbers has none for new rows. Use a formula.")
+        return self.design.matrix(table)
+
     def mean(self, coef: Floats, x: Floats) -> Floats:
         """The (rows, responses) means at these rows of regressors."""
         slopes = np.zeros((x.shape[1], len(self.responses)))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unobserved.core.errors import InputError, check_choice
 from unobserved.core.frames import find_columns
-from unobserved.ml.ecm import SINGULAR, Estimate
+from unobserved.ml.ecm import SINGULAR, Parameters
 from unobserved.ml.problem import Problem
 from unobserved.ml.regressors import Regressors
 from unobserved.numerics.arrays import Floats
@@ -16,7 +16,7 @@ from unobserved.numerics.normal import invert
 STARTS = ("filled", "diagonal", "complete")
 
 
-def named_start(problem: Problem, name: str) -> Estimate:
+def named_start(problem: Problem, name: str) -> Parameters:
     """Least squares for each response, and a covariance of its residuals.
 
     That has the correlations of the residuals with 0 in their gaps (``"filled"``), or none
@@ -35,10 +35,10 @@ def named_start(problem: Problem, name: str) -> Estimate:
         cov = rows.T @ rows / max(1, problem.counts[whole].sum())
         if not _is_usable(cov):
             raise InputError('The complete rows are too few to start from. Use start="filled".')
-    return Estimate(np.zeros(len(problem.origin)), cov)
+    return Parameters(np.zeros(len(problem.origin)), cov)
 
 
-def given_estimate(problem: Problem, regressors: Regressors, coef: Any, cov: Any) -> Estimate:
+def given_parameters(problem: Problem, regressors: Regressors, coef: Any, cov: Any) -> Parameters:
     """The user's coefficients and covariance in working units. Labels, if any, are followed."""
     if isinstance(coef, pd.Series) and coef.index.nlevels == 2:
         coef = coef.reindex(regressors.labels)
@@ -50,7 +50,7 @@ def given_estimate(problem: Problem, regressors: Regressors, coef: Any, cov: Any
             f"The coefficients must be {len(problem.origin)} numbers, as in the `coef` of a fit "
             "of this model."
         )
-    return Estimate(problem.to_working(values), given_covariance(problem, regressors, cov))
+    return Parameters(problem.to_working(values), given_covariance(problem, regressors, cov))
 
 
 def given_covariance(problem: Problem, regressors: Regressors, cov: Any) -> Floats:

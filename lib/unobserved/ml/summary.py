@@ -6,29 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError, warn
+from unobserved.core.errors import InputError
 from unobserved.core.frames import to_numbers
 from unobserved.imputation.completed import Imputations
 from unobserved.ml.fit import fit_ml
-from unobserved.ml.information import MAX_PARAMETERS
-from unobserved.ml.pooled import PooledFit
 from unobserved.ml.result import MLFit
 
 
-def affordable_information(fit: MLFit | PooledFit) -> str:
-    """The observed information or, with a warning if that is past its limit, the expected."""
-    if fit.n_parameters <= MAX_PARAMETERS:
-        return "observed"
-    warn(
-        f"With {fit.n_parameters:,} parameters the observed information is too large, so standard "
-        "errors come from the expected. They are too small if the gaps depend on the responses."
-    )
-    return "expected"
-
-
-def against_complete_rows(
-    fit: MLFit | PooledFit, table: pd.DataFrame, information: str, **model: Any
-) -> pd.DataFrame:
+def against_complete_rows(fit: MLFit, table: pd.DataFrame, **model: Any) -> pd.DataFrame:
     """The tidy estimates, their missing information, and the same `model` on complete rows."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -37,8 +22,8 @@ def against_complete_rows(
         other = fit.coef * np.nan
     if other.hasnans:  # a level is lost, so the coefficients that remain may mean something else
         other = other * np.nan
-    return fit.tidy(information).assign(
-        missing_information=fit.missing_information(information).to_numpy(),
+    return fit.tidy().assign(
+        missing_information=fit.missing_information().to_numpy(),
         complete_rows=other.to_numpy(),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError, check_count, check_share
+from unobserved.core.errors import InputError, check_count, check_share, random_generator
 from unobserved.imputation.pooling import rubin
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.result import MLFit
@@ -59,7 +59,7 @@ def simulate_gaps(
     check_share("share", share)
     if months * min(share, 1 - share) < 10:
         raise InputError("months and share must leave at least 10 returns seen and 10 hidden.")
-    generator, draws = np.random.default_rng(rng).spawn(2)  # histories do not depend on the draws
+    generator, draws = random_generator(rng).spawn(2)  # histories do not depend on the draws
     rows = []
     cov = RESIDUAL_SD**2 * np.array([[1, RESIDUAL_CORR], [RESIDUAL_CORR, 1]])
     for _ in range(repetitions):
@@ -69,14 +69,13 @@ def simulate_gaps(
             kept = np.where(score > np.quantile(score, 1 - share), np.nan, new)
             table = pd.DataFrame({"new": kept, "old": old, "market": market})
             fit = fit_ml(table, (["new", "old"], ["market"]))
-            assert isinstance(fit, MLFit)
-            alpha, se = fit.coef.iloc[0], fit.se().iloc[0]
-            rows.append((mechanism, "ECM", alpha, alpha - 1.96 * se, alpha + 1.96 * se))
+            rows.append((mechanism, "ECM", *fit.tidy().loc[0, ["estimate", "lower", "upper"]]))
             analyses = {"Complete rows": [table.dropna()]}
             if mechanism == MECHANISMS[0]:
                 analyses["Conditional means"] = [fit.fill()]
                 for name, proper in {"Draws at the estimates": False, "Proper draws": True}.items():
-                    analyses[name] = list(fit.impute(imputations, proper=proper, rng=draws))
+                    drawn = fit.impute(imputations, method="normal", proper=proper, rng=draws)
+                    analyses[name] = list(drawn)
             rows += [(mechanism, name, *_alpha(tables)) for name, tables in analyses.items()]
     return pd.DataFrame(rows, columns=["mechanism", "method", "estimate", "lower", "upper"])
 
