@@ -16,6 +16,8 @@ from unobserved.imputation.analyses import read_analysis
 from unobserved.imputation.pooling import Pooled, rubin
 from unobserved.numerics.arrays import Floats, Ints
 
+_CATEGORIES = ("category", "code")
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Imputations(Result):
@@ -29,7 +31,7 @@ class Imputations(Result):
     converged : bool
         Whether the chains that drew them had mixed.
     chains : DataFrame or None
-        After chained equations, a row for each imputed column: its `method` and `rhat`.
+        After chained equations, a row for each imputed column: its `kind`, `method` and `rhat`.
     trace : DataFrame or None
         After chained equations, the mean and sd of each column's draws, by chain and iteration.
     sample : Sample or None
@@ -107,6 +109,11 @@ class Imputations(Result):
         long.insert(0, name, np.repeat(np.arange(1, len(self) + 1), len(self.tables[0])))
         return long
 
+    def has_levels(self, column: Hashable) -> bool:
+        """Whether an imputed column is a category, whose values cannot be averaged."""
+        declared = self.chains is not None and self.chains["kind"].get(column) in _CATEGORIES
+        return declared or self.tables[0][column].infer_objects().dtype.kind not in "fiu"
+
     def split(self, column: Hashable) -> tuple[pd.Series, pd.Series]:
         """A column's observed values, and its drawn values, one table after another."""
         drawn, first = self.imputed[column].to_numpy(), self.tables[0][column]
@@ -122,7 +129,7 @@ class Imputations(Result):
         for name in self.imputed.columns[self.imputed.any().to_numpy()]:
             rows, draws = np.flatnonzero(self.imputed[name]), self.split(name)[1]
             part = {"at": rows, "column": [name] * len(rows)}
-            if draws.dtype.kind in "fiu":
+            if not self.has_levels(name):
                 values = pd.DataFrame(draws.to_numpy(float).reshape(len(self), -1))
                 spread = {"se": values.std(), "lower": values.min(), "upper": values.max()}
                 parts.append(pd.DataFrame({**part, "estimate": values.mean(), **spread}))
