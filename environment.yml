@@ -7,9 +7,13 @@ dependencies:
   # Notebooks and reports
   - filelock=4.2
   - ipykernel=7.4
+  - ipython=9.17
   - itables=2.7
+  - jupyter_client=8.10
   - jupyterlab=4.6
+  - nbclient=0.11
   - nbconvert-core=7.17
+  - nbformat=5.11
   - papermill=2.7
   - psutil=7.2
   - pyyaml=6.0

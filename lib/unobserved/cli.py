@@ -1,9 +1,12 @@
 """The ``unobserved`` command. Each command imports what it needs, so that help comes at once."""
 
+import io
 import json
 import os
 import signal
+import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,17 @@ from unobserved import __version__
 from unobserved.core.errors import InputError, UnobservedError
 
 _PATH = click.Path(path_type=Path, readable=False)
+
+
+class _Render(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Take ``-p KEY=VALUE`` as ``-p KEY VALUE``."""
+        words: list[str] = []
+        for word in args:
+            key, equals, value = word.partition("=")
+            joined = words[-1:] == ["-p"] and equals and key.isidentifier()
+            words += [key, value] if joined else [word]
+        return super().parse_args(ctx, words)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -43,23 +57,36 @@ def list_command(name: str | None) -> None:
     click.echo("\nFor a report's parameters: unobserved list NAME")
 
 
-@commands.command("render")
+@commands.command("render", cls=_Render)
 @click.argument("name")
-@click.option("-p", "pairs", nargs=2, multiple=True, metavar="KEY VALUE", help="Set a parameter.")
+@click.option(
+    "-p",
+    "pairs",
+    nargs=2,
+    multiple=True,
+    metavar="KEY VALUE",
+    help="Set a parameter; or KEY=VALUE.",
+)
 @click.option("-f", "--file", type=_PATH, help="Parameters in YAML; -p overrides them.")
 @click.option("-o", "--output", type=_PATH, help="The run directory. [default: runs/NAME]")
 @click.option("--pdf", is_flag=True, help="Write report.pdf too.")
 def render_command(
-    name: str, pairs: list[tuple[str, str]], file: Path | None, **options: Any
+    name: str, pairs: list[tuple[str, str]], file: Path | None, output: Path | None, pdf: bool
 ) -> None:
     """Run a report, and print the page to open."""
-    from unobserved.reporting.parameters import load_yaml
-    from unobserved.reporting.runs import render
+    from unobserved.reporting.jobs import plan
+    from unobserved.reporting.notebooks import find
+    from unobserved.reporting.parameters import gather_pairs, load_yaml
+    from unobserved.reporting.runs import render_job
 
+    notebook = find(name)
+    if notebook.kind != "notebook" and Path(own := f"{notebook.name}.ipynb").is_file():
+        click.echo(f"This is the shipped report. For yours: unobserved render {own}", err=True)
     parameters = (load_yaml(file) or {}) if file else {}
     if not isinstance(parameters, dict):
         raise InputError(f"{file} must have one line of 'name: value' for each parameter.")
-    click.echo(render(name, parameters | dict(pairs), **options).page)
+    parameters |= gather_pairs(pairs, notebook.parameters)
+    click.echo(render_job(plan(notebook, parameters, pdf=pdf, interface="command"), output).page)
 
 
 @commands.command("sweep")
@@ -102,7 +129,35 @@ def copy_command(name: str, path: Path | None) -> None:
     click.echo(copy(name, path))
 
 
+@commands.command("lab")
+@click.argument("name")
+@click.argument("path", type=_PATH, required=False)
+def lab_command(name: str, path: Path | None) -> None:
+    """Open your own copy of a report in JupyterLab. The first time, make it."""
+    from unobserved.reporting.notebooks import copy, find, place_of_copy
+
+    if find_spec("jupyterlab") is None:
+        raise UnobservedError("This needs JupyterLab: pip install jupyterlab")
+    notebook = find(name)
+    own = notebook.kind == "notebook" and path is None
+    path = Path(name).expanduser() if own else place_of_copy(notebook, path)
+    if not path.exists():
+        copy(name, path)
+    click.echo(f"Opening {path}. To make its page: unobserved render {path}")
+    # Its kernel must be this Python, whatever others the user has installed.
+    variables = os.environ | {"JUPYTER_PREFER_ENV_PATH": "1"}
+    with subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", path.absolute()], env=variables
+    ) as lab:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # JupyterLab asks before it stops
+        signal.signal(signal.SIGTERM, lambda *_: lab.terminate())
+    sys.exit(lab.returncode)
+
+
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a Windows code page has no Greek
+            stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         commands()

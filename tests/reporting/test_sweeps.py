@@ -7,11 +7,13 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import pytest
+from filelock import FileLock
 from pandas.testing import assert_frame_equal
 
 import unobserved as uo
 from unobserved.figures.sweeps import against_parameters
 from unobserved.reporting import store
+from unobserved.reporting.replacing import lock
 from unobserved.reporting.results import extremes, over_seeds
 from unobserved.reporting.sweeps import Sweep
 
@@ -95,7 +97,10 @@ def test_a_stopped_sweep_resumes(notebook, command, plain, until, executions, al
 
 
 def test_two_sweeps_cannot_share_a_directory(notebook):
-    with store.lock(Path("s/points")), pytest.raises(uo.InputError, match="Another sweep"):
+    with (
+        FileLock(lock(Path("s/points")).lock_file),
+        pytest.raises(uo.InputError, match="Another sweep"),
+    ):
         uo.sweep(notebook(), {"x": [1]}, output="s")
 
 

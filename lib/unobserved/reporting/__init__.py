@@ -2,6 +2,7 @@
 
 Inside the kernel a notebook writes to a `page.Page`, and all text passes through `text`.
 Outside, `notebooks` and `parameters` read its declarations, `jobs` fixes what is to be run,
-`kernels` and `execution` run it, `typesetting` makes the page, and `store` keeps the run.
+`kernels` and `execution` run it, `typesetting` makes the page, and `store` and `replacing`
+keep the run. `inputs` and `remedies` serve both sides.
 `runs`, `sweeps` and `site` are the three ways in.
 """

@@ -5,6 +5,7 @@ that is itself a list, one list is fixed and a list of lists is crossed. ``point
 that is a list, gives explicit combinations.
 """
 
+import functools
 import itertools
 import math
 import os
@@ -14,10 +15,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from unobserved.core.errors import InputError, check_limit, listing
+from unobserved.reporting.inputs import map_text, texts, without_folders
 from unobserved.reporting.jobs import Job, plan
 from unobserved.reporting.notebooks import Notebook
 from unobserved.reporting.parameters import load_yaml
-from unobserved.reporting.provenance import digest
+from unobserved.reporting.provenance import digest, file_hash
 
 MAX_POINTS = 10_000
 
@@ -56,8 +58,10 @@ def expand(notebook: Notebook, grid: Grid, *, pages: bool = False) -> list[Point
     check_limit("points in the grid", size, MAX_POINTS, "Use fewer values, or several sweeps.")
 
     jobs: dict[str, Job] = {}
+    hash_of = functools.cache(file_hash)  # every point has the same version of a file
     for point, *values in itertools.product(explicit, *axes.values()):
-        job = plan(notebook, content | dict(point) | dict(zip(axes, values)), html=pages)
+        given = content | dict(point) | dict(zip(axes, values))
+        job = plan(notebook, given, hash_of=hash_of, html=pages, interface="grid")
         jobs.setdefault(digest(notebook.defaults | job.given)[:12], job)
     labels = {name: _labels(name, list(jobs.values())) for name in [*named, *axes]}
     return [
@@ -77,9 +81,10 @@ def _is_axis(notebook: Notebook, name: str, value: Any) -> bool:
 
 def _labels(name: str, jobs: list[Job]) -> list[Any]:
     """A parameter's value at each point. A file has only as much of its path as tells it apart."""
-    folders = [job.files[name].parent for job in jobs if name in job.files]
-    shared = os.path.commonpath(folders) if folders else ""
-    return [
-        job.files[name].relative_to(shared).as_posix() if name in job.files else job.recorded[name]
-        for job in jobs
-    ]
+    values = [(job.notebook.defaults | job.given)[name] for job in jobs]
+    inputs = {text: path for job in jobs for text, path in job.files.items()}
+    files = {text: inputs[text] for text in texts(values) if text in inputs}
+    depths = zip(*(path.parent.parts for path in files.values()))
+    shared = len(list(itertools.takewhile(lambda parts: len(set(parts)) == 1, depths)))
+    short = {text: "/".join(path.parts[shared or 1 :]) for text, path in files.items()}
+    return without_folders(map_text(lambda text: short.get(text, text), values))

@@ -4,10 +4,11 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from unobserved.core.shipped import PACKAGE
+from unobserved.core.shipped import DATA, PACKAGE
 from unobserved.reporting.provenance import file_hash
 
 # Tells a kernel the `log` to write, the `folder` that it started in, and the files `named` by
@@ -17,6 +18,7 @@ WATCH_VARIABLE = "UNOBSERVED_WATCH"
 
 def note_input(path: Path, *, shipped: bool = False) -> dict[str, Any]:
     """Count a file among the run's inputs. Gives its `name`, `sha256` and whether `shipped`."""
+    shipped = shipped and path.parent == DATA
     entry = {"name": path.name, "sha256": file_hash(path), "shipped": shipped}
     _log(path, entry)
     return entry
@@ -29,6 +31,13 @@ def map_text(function: Callable[[str], Any], value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [map_text(function, item) for item in value]
     return function(os.fspath(value)) if isinstance(value, str | os.PathLike) else value
+
+
+def texts(value: Any) -> list[str]:
+    """Each text in a parameter's value, at any depth."""
+    found: list[str] = []
+    map_text(found.append, value)
+    return found
 
 
 def without_folders(value: Any) -> Any:
@@ -44,22 +53,24 @@ def without_folders(value: Any) -> Any:
 def load_ipython_extension(_: object) -> None:
     """Let a user's notebook import from the working directory, and see what it reads by itself.
 
-    Its own modules are inputs. So is a file that a parameter names, unless it writes to that file.
+    Its own modules are inputs, and so are the files that its parameters name. One that it writes
+    is not.
     """
     watch = json.loads(os.environ[WATCH_VARIABLE])
     installed = (sys.prefix, sys.base_prefix, PACKAGE)
     packages = (n for n, folder in enumerate(sys.path) if folder.endswith("-packages"))
     sys.path.insert(next(packages, 0), "")  # where IPython puts it
-    unread = set(watch["named"])
+    unread, written = set(watch["named"]), {watch["log"]}
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(arguments[0], str | os.PathLike):
-            path = Path(arguments[0])
-            if arguments[2] & (os.O_WRONLY | os.O_RDWR):
-                if str(path.absolute()) in watch["named"]:
-                    _log(path, {"written": True})
-            elif str(path.absolute()) in unread and path.is_file():
-                unread.remove(str(path.absolute()))
+            path, writes = Path(arguments[0]), arguments[2] & (os.O_WRONLY | os.O_RDWR)
+            name = str(path.absolute())
+            if writes and name not in written:
+                written.add(name)
+                _log(path, {})
+            elif not writes and name in unread and path.is_file():
+                unread.remove(name)
                 note_input(path)
         elif event == "exec" and (name := getattr(arguments[0], "co_filename", "")):
             path = Path(name)
@@ -71,10 +82,12 @@ def load_ipython_extension(_: object) -> None:
 
 
 def _log(path: Path, entry: dict[str, Any]) -> None:
+    """A line for a file that was read or, with an empty `entry`, written."""
     if WATCH_VARIABLE not in os.environ:
         return
     watch = json.loads(os.environ[WATCH_VARIABLE])
     if not path.is_absolute() or path.is_relative_to(watch["folder"]):
-        path = Path(os.path.relpath(path, watch["folder"]))
+        with suppress(ValueError):  # on another drive
+            path = Path(os.path.relpath(path, watch["folder"]))
     with Path(watch["log"]).open("a", encoding="utf-8") as log:
         print(json.dumps(entry | {"path": path.as_posix()}), file=log)

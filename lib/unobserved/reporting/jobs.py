@@ -1,13 +1,13 @@
 """A job: a notebook with checked parameters, and all that its results depend on."""
 
-import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from unobserved.core.errors import InputError
+from unobserved.reporting.inputs import map_text, texts, without_folders
 from unobserved.reporting.notebooks import Notebook
 from unobserved.reporting.parameters import check
 from unobserved.reporting.provenance import digest, file_hash
@@ -20,46 +20,39 @@ class Job:
     notebook: Notebook
     given: dict[str, Any]  # the parameters that were set
     recorded: dict[str, Any]  # every parameter, with each file by its name alone
-    files: dict[str, Path]  # the parameters that name inputs
+    files: dict[str, Path]  # the inputs, each under the text that names it in a parameter
     hashes: dict[str, str]
     fingerprint: str  # changes with the notebook, the parameters, the inputs or the library
     html: bool = True
     pdf: bool = False
+    interface: str = "python"  # how messages spell a remedy: see `remedies`
 
 
 def plan(
-    notebook: Notebook, parameters: Mapping[str, object], *, html: bool = True, pdf: bool = False
+    notebook: Notebook,
+    parameters: Mapping[str, object],
+    *,
+    hash_of: Callable[[Path], str] = file_hash,
+    **options: Any,
 ) -> Job:
     """Check the parameters and find the inputs, relative to the working directory."""
     given = check(parameters, notebook.parameters)
     values = notebook.defaults | given
     files = {}
     for name, parameter in notebook.parameters.items():
-        value = values[name]
-        if not isinstance(value, str):
-            continue
-        # In the user's own notebook, any text that names a file is taken for an input.
-        exists = os.path.isfile(os.path.expanduser(value))  # noqa: PTH111, PTH113 (never raises)
-        if exists and (parameter.allows("File") or notebook.kind == "notebook"):
-            files[name] = Path(value).expanduser().absolute()
-        elif parameter.allows("File"):
-            raise InputError(
-                f"Parameter {name!r} names {value!r}, and there is no such file. "
-                "A relative path starts from the working directory."
-            )
-    hashes = {name: _hash(path, path.stat().st_ctime_ns) for name, path in files.items()}
-    values |= {name: path.name for name, path in files.items()}
-    fingerprint = digest([notebook.fingerprint, values, hashes])
-    recorded = {name: _pathless(value) for name, value in values.items()}
-    return Job(notebook, given, recorded, files, hashes, fingerprint, html, pdf)
-
-
-@functools.lru_cache(maxsize=256)
-def _hash(path: Path, changed: int) -> str:
-    """Read once for all the points of a sweep."""
-    return file_hash(path)
-
-
-def _pathless(value: Any) -> Any:
-    """An absolute path as its last part, since people pass reports on. Anything else as it is."""
-    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
+        declared = "File" in parameter.contents
+        for text in texts(values[name]):
+            # In the user's own notebook, any text that names a file is taken for an input.
+            exists = os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113 (never raises)
+            if exists and (declared or notebook.kind == "notebook"):
+                files[text] = Path(text).expanduser().absolute()
+            elif declared and not parameter.contents & {"str", "Literal"}:
+                raise InputError(
+                    f"Parameter {name!r} names {text!r}, and there is no such file. "
+                    "A relative path starts from the working directory."
+                )
+    hashes = {text: hash_of(path) for text, path in files.items()}
+    identities = map_text(lambda x: [files[x].name, hashes[x]] if x in files else x, values)
+    recorded = without_folders(map_text(lambda x: files[x].name if x in files else x, values))
+    fingerprint = digest([notebook.fingerprint, identities])
+    return Job(notebook, given, recorded, files, hashes, fingerprint, **options)

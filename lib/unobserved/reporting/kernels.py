@@ -1,7 +1,9 @@
 """Fresh kernels of this very Python, whatever other kernels are installed."""
 
+import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -32,6 +34,7 @@ _VARIABLES = {f"{name}_NUM_THREADS": "1" for name in _THREADS} | {
     "PYDEVD_DISABLE_FILE_VALIDATION": "1",
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",
 }
+_SOCKET_FOLDER_BYTES = 90  # a socket's whole path has at most 103 on macOS, and 107 on Linux
 
 
 @dataclass(frozen=True)
@@ -55,17 +58,13 @@ class Kernels:
     """
 
     def __init__(self, preload: Sequence[str] = EVERY_REPORT) -> None:
-        self.scratch = Path(tempfile.mkdtemp(prefix="unobserved-"))
-        self._lock = threading.Lock()
-        self._launcher = subprocess.Popen(
-            [sys.executable, "-P", "-m", "unobserved.reporting.launcher", self.scratch, *preload],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | _VARIABLES | {"IPYTHONDIR": str(self.scratch)},
-            text=True,
-            start_new_session=True,
+        self._preload, self._lock, self._closed = preload, threading.Lock(), False
+        self._scratch, self._numbers = tempfile.mkdtemp(prefix="unobserved-"), itertools.count()
+        too_long = os.name != "nt" and len(os.fsencode(self._scratch)) > _SOCKET_FOLDER_BYTES
+        self._sockets = (
+            tempfile.mkdtemp(prefix="unobserved-", dir="/tmp") if too_long else self._scratch
         )
+        self._launcher = self._start_launcher()
 
     def __enter__(self) -> Self:
         return self
@@ -75,11 +74,28 @@ class Kernels:
 
     def close(self) -> None:
         with self._lock:
-            if self._launcher.returncode is None:
+            if not self._closed:
+                self._closed = True
                 self._launcher.communicate()
+                for folder in (self._scratch, self._sockets):  # a killed launcher leaves them
+                    shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
-    def kernel(self, sockets: Path, folder: Path, variables: dict[str, str]) -> Iterator[Any]:
+    def workspace(self) -> Iterator[Path]:
+        """A new folder for one job. If the launcher has died, another takes its place."""
+        with self._lock:
+            if not self._closed and self._launcher.poll() is not None:
+                self._launcher.communicate()
+                for folder in (self._scratch, self._sockets):
+                    Path(folder).mkdir(mode=0o700, exist_ok=True)
+                self._launcher = self._start_launcher()
+        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
+            yield Path(name).resolve()
+
+    @contextmanager
+    def kernel(
+        self, workspace: Path, folder: Path, variables: dict[str, str], arguments: Sequence[str]
+    ) -> Iterator[Any]:
         """The manager of a new kernel that works in `folder`."""
         from jupyter_client.manager import AsyncKernelManager
 
@@ -90,10 +106,11 @@ class Kernels:
                 clients.append(super().client(**options))
                 return clients[-1]
 
-        local = {} if os.name == "nt" else {"transport": "ipc", "ip": str(sockets / "k")}
-        manager = Manager(connection_file=str(sockets / "kernel.json"), **local)
+        socket = f"{self._sockets}/{next(self._numbers)}"
+        local = {} if os.name == "nt" else {"transport": "ipc", "ip": socket}
+        manager = Manager(connection_file=str(workspace / "kernel.json"), **local)
         manager.write_connection_file()
-        arguments = ["-f", manager.connection_file, "--HistoryManager.enabled=False"]
+        arguments = ["-f", manager.connection_file, "--HistoryManager.enabled=False", *arguments]
         process = self._launch([arguments, str(folder), variables])
         manager.provisioner = _Launched(process)  # type: ignore[assignment]
         try:
@@ -102,6 +119,19 @@ class Kernels:
             kill(process)
             for client in clients:
                 client.stop_channels()
+            manager.cleanup_ipc_files()
+
+    def _start_launcher(self) -> "subprocess.Popen[str]":
+        module = "unobserved.reporting.launcher"
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", module, self._scratch, self._sockets, *self._preload],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | _VARIABLES | {"IPYTHONDIR": self._scratch},
+            text=True,
+            start_new_session=True,
+        )
 
     def _launch(self, request: list[Any]) -> psutil.Process:
         assert self._launcher.stdin and self._launcher.stdout

@@ -2,6 +2,7 @@
 
 It imports the heavy libraries once. On Linux each kernel is then a fork of it: as clean as a new
 process, and ready in a fraction of the time. Elsewhere forking is unsafe, and kernels start cold.
+``UNOBSERVED_COLD_START=1`` makes them start cold on Linux too.
 A request is a line of JSON on standard input, and the answer is the kernel's process id.
 """
 
@@ -17,6 +18,8 @@ import sys
 
 import psutil
 
+FORKS = sys.platform == "linux" and not os.environ.get("UNOBSERVED_COLD_START")
+
 
 def kill(process: psutil.Process, *, itself: bool = True) -> None:
     """End a process and all that it started."""
@@ -27,8 +30,8 @@ def kill(process: psutil.Process, *, itself: bool = True) -> None:
 
 
 def _start(arguments: list[str], folder: str, variables: dict[str, str]) -> int:
-    if sys.platform != "linux":
-        command = [sys.executable, "-m", "ipykernel_launcher", *arguments]
+    if not FORKS:
+        command = [sys.executable, "-P", "-m", "ipykernel_launcher", *arguments]
         null = subprocess.DEVNULL
         environment = os.environ | variables
         return subprocess.Popen(command, cwd=folder, env=environment, stdin=null, stdout=null).pid
@@ -46,9 +49,9 @@ def _start(arguments: list[str], folder: str, variables: dict[str, str]) -> int:
         os._exit(1)
 
 
-def main(scratch: str, *modules: str) -> None:
+def main(scratch: str, sockets: str, *modules: str) -> None:
     try:
-        if sys.platform == "linux":
+        if FORKS:
             for module in ("ipykernel.kernelapp", "numpy.random", *modules):
                 importlib.import_module(module)
             gc.freeze()
@@ -57,7 +60,8 @@ def main(scratch: str, *modules: str) -> None:
             print(_start(*json.loads(line)), flush=True)
     finally:
         kill(psutil.Process(), itself=False)
-        shutil.rmtree(scratch, ignore_errors=True)
+        for folder in (scratch, sockets):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,25 @@
 """Finding a report's notebook, and what it says of itself."""
 
+import base64
+import hashlib
 import json
 import os
 import re
-from dataclasses import dataclass
+import shutil
+import subprocess
+from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from unobserved.core.errors import InputError, suggest
-from unobserved.core.shipped import ANALYSIS, THEME
+from unobserved.core.shipped import ANALYSIS, PACKAGE, ROOT, THEME
+from unobserved.reporting.inputs import without_folders
 from unobserved.reporting.parameters import Parameter, declared
-from unobserved.reporting.provenance import digest, library_hash, versions
+from unobserved.reporting.provenance import digest, library_hash, source_hash, versions
 
 _KINDS = {"templates": "template", "studies": "study"}
 
@@ -29,6 +35,7 @@ class Notebook:
     parameters: dict[str, Parameter]
     source: bytes
     folder: Path
+    changes: str = ""  # how it differs from the shipped notebook that it is, or was copied from
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -37,7 +44,7 @@ class Notebook:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the notebook, and with the software that runs it."""
-        return digest([self.source.hex(), library_hash(), versions()])
+        return digest([source_hash(self.source), library_hash(), versions()])
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name!r}: {self.question or self.title}>"
@@ -52,7 +59,7 @@ def find(report: str | os.PathLike[str]) -> Notebook:
     """A shipped report by name, or the user's own notebook by path."""
     shipped, path = _shipped(), Path(report).expanduser()
     if isinstance(report, str) and (known := shipped.get(report.lower())):
-        return load(known, kind=_KINDS[known.parent.name])
+        return _compared(load(known, kind=_KINDS[known.parent.name]), known)
     if path.suffix != ".ipynb":
         raise InputError(
             f"There is no report {str(report)!r}. {suggest(report, shipped)} "
@@ -60,15 +67,15 @@ def find(report: str | os.PathLike[str]) -> Notebook:
         )
     if not path.is_file():
         raise InputError(f"There is no notebook at {path}.")
-    return load(path)
+    notebook = load(path)
+    origin = json.loads(notebook.source).get("metadata", {}).get("unobserved", {}).get("copy_of")
+    return _compared(notebook, shipped[origin]) if origin in shipped else notebook
 
 
 def load(path: Path, *, kind: str = "notebook") -> Notebook:
     source = path.read_bytes()
     try:
-        cells = json.loads(source)["cells"]
-        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", [])]
-        parameters = declared("".join(tagged[0]["source"])) if tagged else {}
+        cells, parameters = json.loads(source)["cells"], _parameters(source)
         front = re.match(r"(?s)---\n(.*?)\n---", "".join(cells[0]["source"]) if cells else "")
         about = dict(yaml.safe_load(front[1])) if front else {}
     except (ValueError, KeyError, TypeError, SyntaxError, yaml.YAMLError) as error:
@@ -82,13 +89,12 @@ def load(path: Path, *, kind: str = "notebook") -> Notebook:
 def copy(report: str, destination: Path | None = None) -> Path:
     """Hand over a report's notebook to edit, with the options and references that Quarto needs."""
     notebook = find(report)
-    path = destination or Path()
-    if path.suffix != ".ipynb":
-        path /= f"{notebook.name}.ipynb"
+    path = place_of_copy(notebook, destination)
     if path.exists():
         raise InputError(f"{path} exists already. Name another file to copy to.")
     content = json.loads(notebook.source)
     if notebook.kind != "notebook":
+        content["metadata"]["unobserved"] = {"copy_of": notebook.name}
         settings = quarto_settings()
         del settings["project"], settings["bibliography"]
         del settings["format"]["html"]["css"], settings["format"]["html"]["minimal"]
@@ -103,13 +109,57 @@ def copy(report: str, destination: Path | None = None) -> Path:
     return path
 
 
+def place_of_copy(notebook: Notebook, destination: Path | None) -> Path:
+    path = (destination or Path()).expanduser()
+    return path if path.suffix == ".ipynb" else path / f"{notebook.name}.ipynb"
+
+
 def quarto_settings() -> dict[str, Any]:
     """The reports' Quarto options, for a folder that holds the theme's files."""
-    return yaml.safe_load((ANALYSIS / "_quarto.yml").read_text().replace("../reports/theme/", ""))
+    return yaml.safe_load(
+        (ANALYSIS / "_quarto.yml").read_bytes().replace(b"../reports/theme/", b"")
+    )
 
 
 def references() -> list[dict[str, Any]]:
     return yaml.safe_load((THEME / "references.yml").read_bytes())["references"]
+
+
+def _compared(notebook: Notebook, shipped: Path) -> Notebook:
+    """The notebook with its `changes`. Outputs, and the options that `copy` adds, are none."""
+    original = _as_released(shipped)
+    before, now = _cells(original or b"{}"), _cells(notebook.source)
+    if before == now:
+        return notebook
+    defaults = {x: y.default for x, y in _parameters(original).items()} if original else {}
+    values = without_folders(notebook.defaults)
+    edits = [f"{x} = {values[x]!r}" for x in values if x in defaults and values[x] != defaults[x]]
+    changes = f"This notebook differs from the shipped {shipped.stem}"
+    return replace(notebook, changes=changes + (f": it sets {', '.join(edits)}." if edits else "."))
+
+
+def _as_released(path: Path) -> bytes | None:
+    """A shipped notebook as git or pip knows it. None if it has changed and no original is kept."""
+    content = path.read_bytes()
+    if path.is_relative_to(PACKAGE):
+        known = (x.hash for x in metadata.files("unobserved") or [] if x.name == path.name)
+        now = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+        return None if any(each and each.value != now for each in known) else content
+    if not ((ROOT / ".git").exists() and shutil.which("git")):
+        return content
+    command = ["git", "show", f"HEAD:./{path.name}"]
+    return subprocess.run(command, cwd=path.parent, capture_output=True).stdout or content
+
+
+def _cells(source: bytes) -> list[str]:
+    cells = json.loads(source).get("cells", [])[1:]
+    return [text for cell in cells if (text := "".join(cell["source"]).strip())]
+
+
+def _parameters(source: bytes) -> dict[str, Parameter]:
+    cells = json.loads(source)["cells"]
+    tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", [])]
+    return declared("".join(tagged[0]["source"])) if tagged else {}
 
 
 def _shipped() -> dict[str, Path]:

@@ -11,7 +11,7 @@ import numbers
 import os
 import re
 import tokenize
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from unobserved.core.errors import InputError, suggest
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_SCALARS = ("None", "bool", "int", "float", "str", "File")
+_SCALARS = ("None", "bool", "int", "float", "str", "File", "Path")
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Parameter:
         """Whether `kind`, such as ``"list"`` or ``"File"``, is among the declared types."""
         return kind in map(_kind, _options(ast.parse(self.type, mode="eval").body))
 
+    @property
+    def contents(self) -> set[str]:
+        """The declared types of the single values in it, inside lists and mappings too."""
+        return _contents(ast.parse(self.type, mode="eval").body)
+
 
 def declared(source: str) -> dict[str, Parameter]:
     """The parameters in a cell's source. One with no annotation has its default's type."""
@@ -60,6 +65,9 @@ def declared(source: str) -> dict[str, Parameter]:
                 kind = ""
             case _:
                 continue
+        match value:
+            case ast.Call(function, [ast.Constant(str()) as text], []) if _kind(function) == "Path":
+                value, kind = text, kind or "Path"
         try:
             default = ast.literal_eval(value)
             kind = kind or ("Any" if default is None else type(default).__name__)
@@ -104,9 +112,19 @@ def load_yaml(path: Path) -> Any:
         raise InputError(f"{path.name} is not valid YAML in UTF-8: {cause}") from None
 
 
+def gather_pairs(pairs: Iterable[tuple[str, str]], parameters: Mapping[str, Parameter]) -> Any:
+    """The command's ``-p`` pairs. Mappings for one parameter add up; otherwise the last counts."""
+    given: dict[str, Any] = {}
+    for name, text in pairs:
+        earlier, value = given.get(name), check({name: text}, parameters)[name]
+        both = isinstance(earlier, dict) and isinstance(value, dict)
+        given[name] = earlier | value if both else value
+    return given
+
+
 def _kind(node: ast.expr) -> str:
     name = ast.unparse(node.value if isinstance(node, ast.Subscript) else node).split(".")[-1]
-    return {"List": "list", "tuple": "list", "Dict": "dict", "Path": "File"}.get(name, name)
+    return {"List": "list", "tuple": "list", "Dict": "dict"}.get(name, name)
 
 
 def _arguments(node: ast.expr) -> list[ast.expr]:
@@ -121,6 +139,16 @@ def _options(node: ast.expr) -> list[ast.expr]:
     if _kind(node) == "Optional":
         return [*_options(_arguments(node)[0]), ast.Constant(None)]
     return [node]
+
+
+def _contents(node: ast.expr) -> set[str]:
+    found = set()
+    for option in _options(node):
+        if _kind(option) in ("list", "dict"):
+            found |= _contents(_arguments(option)[-1 if _kind(option) == "dict" else 0])
+        else:
+            found.add(_kind(option))
+    return found
 
 
 def _convert(value: Any, annotation: ast.expr) -> Any:
@@ -150,7 +178,7 @@ def _convert_one(value: Any, annotation: ast.expr) -> Any:
             return int(value) if str(value).lstrip("-").isdigit() else int(float(value))
         case "float" if (text or number) and math.isfinite(float(value)):
             return float(value)
-        case "str" | "File" if text:
+        case "str" | "File" | "Path" if text:
             return value
         case "Literal":
             for choice in map(ast.literal_eval, _arguments(annotation)):
@@ -166,7 +194,10 @@ def _convert_one(value: Any, annotation: ast.expr) -> Any:
             if number:
                 return [_convert(value, _arguments(annotation)[0])]
         case "dict":
-            value = yaml.load(value, _TextLoader) if text else value
+            if text and re.fullmatch(r"[^={,:]+=[^=,]*(,[^=,]+=[^=,]*)*", value):
+                value = dict(map(str.strip, item.split("=")) for item in value.split(","))
+            elif text:
+                value = yaml.load(value, _TextLoader)
             if isinstance(value, Mapping):
                 return {str(k): _convert(v, _arguments(annotation)[-1]) for k, v in value.items()}
         case _ if kind not in _SCALARS:

@@ -8,18 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from unobserved.core.errors import UnobservedError
+from unobserved.core.errors import UnobservedError, without_cells
 from unobserved.reporting.jobs import Job
 from unobserved.reporting.kernels import Kernels
-from unobserved.reporting.store import Files
+from unobserved.reporting.replacing import Files
 
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a job gave no run: a line for the page, and the traceback."""
+    """Why a job gave no run. The `message` and `details` are stored, and so quote no cell."""
 
     message: str
-    details: str
+    details: str = ""
+    private: str = ""  # the whole message, for the user's own terminal
 
 
 Outcomes: TypeAlias = Generator[tuple[str, Files | Failure], None, None]
@@ -29,14 +30,17 @@ def attempt(
     job: Job, kernels: Kernels, *, timeout: float | None, folder: Path | None = None
 ) -> Files | Failure:
     """Run a job. Whatever goes wrong with it, the others go on."""
-    from unobserved.reporting.execution import execute
+    from unobserved.reporting.execution import NotebookError, execute
 
     try:
         return execute(job, kernels, folder=folder, timeout=timeout)
+    except NotebookError as error:
+        return Failure(error.public, error.frames, str(error))
     except UnobservedError as error:
-        return Failure(str(error), "\n".join(getattr(error, "__notes__", [])))
+        return Failure(without_cells(str(error)), "", str(error))
     except Exception as error:
-        return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        return Failure(f"The run failed with {type(error).__name__}.", frames, repr(error))
 
 
 def run_here(

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from unobserved.core.shipped import PACKAGE, THEME
 
-# A kernel learns from this variable where to write, and lists the files that it read there.
+RUN, SWEEP = "run.json", "sweep.json"
+# A kernel learns from these where to write, and which interface started it.
 OUTPUT_VARIABLE = "UNOBSERVED_OUTPUT"
 INTERFACE_VARIABLE = "UNOBSERVED_INTERFACE"
 INPUTS_FILE = ".inputs.json"
@@ -30,9 +31,16 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
 
 
+def source_hash(source: bytes) -> str:
+    """The same whichever line endings a checkout has."""
+    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
+
+
 def library_hash() -> str:
-    files = [*sorted(PACKAGE.rglob("*.py")), *sorted(THEME.glob("[!.]*.*"))]
-    return digest([file_hash(file) for file in files])
+    files = [*PACKAGE.rglob("*.py"), *THEME.glob("[!.]*.*")]
+    return digest(
+        sorted([file.name, source_hash(file.read_bytes())] for file in files if file.is_file())
+    )
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """`render`: one report, into a run directory."""
 
 import os
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from unobserved.core.errors import InputError
 from unobserved.reporting import store
-from unobserved.reporting.jobs import plan
+from unobserved.reporting.jobs import Job, plan
 from unobserved.reporting.kernels import Kernels
 from unobserved.reporting.notebooks import find
 from unobserved.reporting.progress import console, status
+from unobserved.reporting.provenance import RUN
+from unobserved.reporting.replacing import recover
 from unobserved.reporting.typesetting import GET_QUARTO, has_quarto
 
 if TYPE_CHECKING:
@@ -23,10 +26,11 @@ class Run:
     """A run directory, new or stored."""
 
     path: Path
-    _MANIFEST = store.RUN
+    _MANIFEST = RUN
 
     @property
     def page(self) -> Path:
+        recover(Path(self.path))
         return Path(self.path, "report.html")
 
     @property
@@ -54,18 +58,29 @@ def render(
     """Run a shipped report, or the notebook at a path, into `output` (``runs/<name>``).
 
     Parameters are checked before a kernel starts. If anything fails, an earlier run stays whole.
+    A file of that run which you have edited is kept, as ``NAME.edited.csv``.
     """
-    job = plan(find(report), parameters or {}, pdf=pdf)
+    return render_job(plan(find(report), parameters or {}, pdf=pdf), output)
+
+
+def render_job(job: Job, output: str | os.PathLike[str] | None) -> Run:
     folder = Path(output or Path("runs", job.notebook.name)).expanduser()
-    expected = ["report.html", "report.ipynb", "results.csv", store.RUN, *["report.pdf"] * pdf]
+    expected = ["report.html", "report.ipynb", "results.csv", RUN, *["report.pdf"] * job.pdf]
     store.check_free(folder, expected, inputs=job.files.values())
-    if pdf and not has_quarto():
+    if job.pdf and not has_quarto():
         raise InputError(f"A PDF needs Quarto: {GET_QUARTO}.")
+    if job.notebook.changes:
+        console.print(job.notebook.changes)
     with Kernels() as kernels, status(job.notebook.name) as progress:
         from unobserved.reporting.execution import execute  # slow to import, as the kernel is
 
         files = execute(job, kernels, progress=progress)
-    store.publish(files, folder, inputs=job.files.values())
+    try:
+        store.publish(files, folder, inputs=job.files.values())
+    except InputError as error:
+        spare = Path(tempfile.mkdtemp(prefix="unobserved-run-"))
+        store.publish(files, spare)
+        raise InputError(f"{error} The finished run is in {spare} meanwhile.") from error
     if not has_quarto():
         console.print(f"This is the plain page. For the typeset one, {GET_QUARTO}.")
     return Run(folder)

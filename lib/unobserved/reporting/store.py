@@ -1,47 +1,21 @@
-"""Run directories on disk: written whole, and never over a file that is not a run's."""
+"""Run directories: their manifests, and what a new run may replace."""
 
-import getpass
 import hashlib
 import json
 import os
-import shutil
-import signal
-import tempfile
-import threading
 import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, TypeAlias
-
-from filelock import BaseFileLock, FileLock
+from typing import Any
 
 from unobserved.core.errors import InputError, listing
 from unobserved.core.shipped import DATA
 from unobserved.reporting.jobs import Job
-from unobserved.reporting.provenance import digest, file_hash, versions
+from unobserved.reporting.progress import console
+from unobserved.reporting.provenance import RUN, file_hash
+from unobserved.reporting.replacing import STAGING, Files, lock, recover, replace
 
 FORMAT = 1
-RUN = "run.json"
-STAGING = ".unobserved-staging-"
-
-Files: TypeAlias = dict[str, bytes]
-
-
-def with_manifest(files: Files, job: Job, inputs: list[dict[str, Any]]) -> Files:
-    """A run's files and its ``run.json``. `inputs` are the files that the notebook read."""
-    named = [
-        {"name": path.name, "sha256": job.hashes[name], "shipped": False}
-        for name, path in job.files.items()
-    ]
-    about = {
-        "report": job.notebook.name,
-        "parameters": job.recorded,
-        "inputs": inputs + [each for each in named if each not in inputs],
-        "versions": versions(),
-        "fingerprint": job.fingerprint,
-    }
-    return sealed(files, about)
 
 
 def sealed(files: Files, about: dict[str, Any], name: str = RUN) -> Files:
@@ -54,6 +28,7 @@ def sealed(files: Files, about: dict[str, Any], name: str = RUN) -> Files:
 
 def read_manifest(folder: Path, name: str = RUN) -> dict[str, Any] | None:
     """The folder's manifest, if it has one of ours."""
+    recover(folder)
     try:
         manifest = json.loads((folder / name).read_bytes())
         later = manifest["format"] > FORMAT
@@ -67,25 +42,42 @@ def read_manifest(folder: Path, name: str = RUN) -> dict[str, Any] | None:
     return manifest if inside and "fingerprint" in manifest else None
 
 
-def is_current(folder: Path, job: Job, name: str = RUN) -> bool:
+def further_inputs(manifest: dict[str, Any]) -> dict[Path, str]:
+    """The files that a run read though no parameter names them, with their hashes."""
+    return {
+        DATA / each["name"] if each["shipped"] else Path(each["path"]): each["sha256"]
+        for each in manifest.get("inputs", [])
+        if each["shipped"] or "path" in each
+    }
+
+
+def is_current(
+    folder: Path, job: Job, name: str = RUN, *, hash_of: Callable[[Path], str] = file_hash
+) -> bool:
     """Whether the folder holds, whole, the run that this job would make."""
     manifest = read_manifest(folder, name)
     if manifest is None or manifest["fingerprint"] != job.fingerprint:
         return False
-    shipped = [(DATA / x["name"], x["sha256"]) for x in manifest.get("inputs", []) if x["shipped"]]
-    return (
-        all(file_hash(path) == known for path, known in shipped if path.exists())
-        and (not job.html or "report.html" in manifest["files"])
-        and all(_is_as_written(folder / file, known) for file, known in manifest["files"].items())
+    hashes = further_inputs(manifest) | {folder / x: y for x, y in manifest["files"].items()}
+    return (not job.html or "report.html" in manifest["files"]) and all(
+        path.is_file() and hash_of(path) == known for path, known in hashes.items()
     )
 
 
 def check_free(
     folder: Path, names: Collection[str], *, inputs: Collection[Path] = (), manifest: str = RUN
 ) -> dict[str, str]:
-    """Refuse if writing `names` would destroy what is not ours. Gives the earlier run's files."""
-    if not next(each for each in [folder, *folder.parents] if each.exists()).is_dir():
+    """Refuse if `names` cannot be written, or not without loss. Gives the earlier run's files."""
+    nearest = next(each for each in [folder, *folder.parents] if each.exists())
+    if not nearest.is_dir():
         raise InputError(f"{folder} cannot be a directory: a file is in the way. Choose another.")
+    try:  # Windows cannot be asked, only tried
+        (probe := nearest / f"{STAGING}{uuid.uuid4().hex}").mkdir()
+        probe.rmdir()
+    except OSError as error:
+        raise InputError(
+            f"{folder} cannot be written: {error.strerror}. Choose another output directory."
+        ) from None
     earlier = read_manifest(folder, manifest)
     ours = {**earlier["files"], manifest: ""} if earlier else {}
     if foreign := [name for name in names if name not in ours and os.path.lexists(folder / name)]:
@@ -99,57 +91,41 @@ def check_free(
             f"The input {listing(clashes)} belongs to the run in {folder}, which this one would "
             "replace. Choose another output directory."
         )
+    if held := [name for name in ours if _is_held(folder / name)]:
+        raise InputError(
+            f"{listing(held)} in {folder} is open in another program. Close it, and run again."
+        )
     return ours
 
 
 def publish(files: Files, folder: Path, *, inputs: Collection[Path] = ()) -> None:
     """Put `files` in place of the folder's earlier run. The last of them is the manifest."""
+    manifest = list(files)[-1]
+    inputs = [*inputs, *further_inputs(json.loads(files[manifest]))]
     with lock(folder):
-        earlier = check_free(folder, files, inputs=inputs, manifest=list(files)[-1])
-        staging = (folder if folder.exists() else folder.parent) / f"{STAGING}{uuid.uuid4().hex}"
+        earlier = check_free(folder, files, inputs=inputs, manifest=manifest)
+        present = [name for name in reversed(earlier) if os.path.lexists(folder / name)]
+        old = [x for x in present if x == manifest or _is_as_written(folder / x, earlier[x])]
+        edited = [name for name in present if name not in old and name in files]
         try:
-            for name, content in files.items():
-                (staging / name).parent.mkdir(parents=True, exist_ok=True)
-                (staging / name).write_bytes(content)
-            if not folder.exists():
-                staging.rename(folder)
-                return
-            stale = [
-                x for x in earlier if x not in files and _is_as_written(folder / x, earlier[x])
-            ]
-            with _uninterrupted():
-                for name in files:
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    (staging / name).replace(folder / name)
-                for name in stale:
-                    (folder / name).unlink()
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-
-
-def lock(path: Path) -> BaseFileLock:
-    """A lock between processes on a path. It is kept elsewhere, to leave no litter there."""
-    folder = Path(tempfile.gettempdir(), f"unobserved-locks-{getpass.getuser()}")
-    return FileLock(folder / digest(str(path.resolve()))[:24])
+            kept = replace(folder, files, old=old, edited=edited)
+        except OSError as error:
+            raise InputError(
+                f"{Path(error.filename or folder).name} could not be written: {error.strerror}. "
+                f"Close any program that has a file of {folder} open, and run again."
+            ) from error
+    for path in kept:
+        console.print(f"You had edited a file of the earlier run. It is kept as {path}.")
 
 
 def _is_as_written(path: Path, known: str) -> bool:
     return path.is_file() and file_hash(path) == known
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C and termination until a few renames are done."""
-    if threading.current_thread() is not threading.main_thread():
-        yield  # only the main thread is ever interrupted
-        return
-    caught: list[int] = []
-    held = (signal.SIGINT, signal.SIGTERM)
-    handlers = [signal.signal(each, lambda number, _: caught.append(number)) for each in held]
+def _is_held(path: Path) -> bool:
+    """Windows refuses to rename a file that Excel has open, even to its own name."""
     try:
-        yield
-    finally:
-        for each, handler in zip(held, handlers):
-            signal.signal(each, handler)
-        for number in caught:
-            signal.raise_signal(number)
+        path.rename(path)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False

@@ -3,15 +3,16 @@
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from filelock import Timeout
 
-from unobserved.core.errors import InputError, check_count
+from unobserved.core.errors import InputError, check_count, listing
 from unobserved.core.shipped import ANALYSIS
 from unobserved.reporting import store
 from unobserved.reporting.grids import Grid, Point, expand
@@ -20,9 +21,9 @@ from unobserved.reporting.kernels import MANY_REPORTS, Kernels
 from unobserved.reporting.notebooks import Notebook, find, load
 from unobserved.reporting.pool import Failure, run_here
 from unobserved.reporting.progress import bar, console, status
+from unobserved.reporting.provenance import SWEEP, file_hash
+from unobserved.reporting.replacing import STAGING, Files, lock
 from unobserved.reporting.runs import Run
-
-SWEEP = "sweep.json"
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,10 @@ def sweep(
 
     with _claim(folder / "points") as home, ExitStack() as stack:
         kernels = cache(lambda: stack.enter_context(Kernels(MANY_REPORTS)))  # only if needed
-        due = {p.name: p.job for p in points if not store.is_current(home / p.name, p.job)}
+        is_current = partial(store.is_current, hash_of=cache(file_hash))
+        due = {p.name: p.job for p in points if not is_current(home / p.name, p.job)}
+        if notebook.changes:
+            console.print(notebook.changes)
         console.print(f"{len(points):,} points, {len(due):,} to run")
         failures: dict[str, Failure] = {}
         if due:
@@ -82,27 +86,48 @@ def sweep(
                 outcomes = run_here(due, kernels(), workers=jobs, timeout=timeout)
             with closing(outcomes), bar(notebook.name, len(due)) as advance:
                 for name, outcome in outcomes:
-                    if isinstance(outcome, Failure):
-                        failures[name] = outcome
+                    if failure := _keep(outcome, home / name):
+                        failures[name] = failure
+                        advance(f"{name} failed: {failure.private or failure.message}")
                     else:
-                        store.publish(outcome, home / name)
-                    advance(
-                        f"{name} failed: {failures[name].message}" if name in failures else name
-                    )
+                        advance(name)
+            failures |= _outdated([home / p.name for p in points if p.name not in failures])
         _compare(notebook, points, failures, folder, kernels)
     return Sweep(folder)
+
+
+def _keep(outcome: Files | Failure, folder: Path) -> Failure | None:
+    if isinstance(outcome, Failure):
+        return outcome
+    try:
+        store.publish(outcome, folder)
+    except InputError as error:
+        return Failure(str(error).replace(str(folder), f"points/{folder.name}"))
+    return None
+
+
+def _outdated(runs: list[Path]) -> dict[str, Failure]:
+    """Where points read two versions of a file that no parameter names: those with an older one."""
+    read = {run.name: store.further_inputs(Run(run).manifest) for run in runs}
+    versions = Counter(path for path, _ in {x for each in read.values() for x in each.items()})
+    now = {path: path.is_file() and file_hash(path) for path, n in versions.items() if n > 1}
+    return {
+        name: Failure(f"{listing(changed)} changed during the sweep. Sweep again.")
+        for name, hashes in read.items()
+        if (changed := [path.name for path in now if hashes.get(path, now[path]) != now[path]])
+    }
 
 
 @contextmanager
 def _claim(home: Path) -> Iterator[Path]:
     """The points' folder, for this sweep alone, less anything that a killed one was staging."""
     try:
-        held = store.lock(home).acquire(timeout=0)
+        held = lock(home).acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another sweep is running in {home.parent}. Let it end first.") from None
     with held:
         for depth in ("..", ".", "*"):
-            for leftover in home.glob(f"{depth}/{store.STAGING}*"):
+            for leftover in home.glob(f"{depth}/{STAGING}*"):
                 shutil.rmtree(leftover)
         home.mkdir(parents=True, exist_ok=True)
         yield home

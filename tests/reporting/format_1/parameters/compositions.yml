@@ -1,0 +1,16 @@
+data: null
+parts: []
+method: auto
+total: auto
+limits: {}
+limits_file: null
+zeros: refuse
+drop_sparse: false
+k: null
+level: 0.95
+imputations: 0
+ternary: []
+sheet: null
+missing: []
+reading: {}
+seed: 0

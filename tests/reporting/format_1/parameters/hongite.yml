@@ -1,0 +1,4 @@
+data: null
+hidden: []
+k: 5
+seed: 0

@@ -1,0 +1,16 @@
+data: null
+responses: []
+regressors: []
+formula: null
+categorical: []
+base: {}
+missing_regressors: drop
+covariance: full
+ridge: 0.0
+imputations: 20
+level: 0.95
+max_iter: 5000
+sheet: null
+missing: []
+reading: {}
+seed: 0
