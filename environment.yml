@@ -11,6 +11,7 @@ dependencies:
   - itables=2.7
   - jupyter_client=8.10
   - jupyterlab=4.6
+  - mistune=3
   - nbclient=0.11
   - nbconvert-core=7.17
   - nbformat=5.11
@@ -22,7 +23,6 @@ dependencies:
   - click=8.5
   - distributed=2026.8
   # Statistics and figures
-  - adjusttext=1.4
   - arviz-stats=1.3
   - formulaic=1.2
   - matplotlib-base=3.11

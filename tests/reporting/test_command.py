@@ -79,7 +79,7 @@ def test_a_remedy_can_be_pasted_as_it_is_spelt(given, monkeypatch, name, value):
 
     def spelt(interface):
         monkeypatch.setenv(INTERFACE_VARIABLE, interface)
-        spell_remedies(report.parameters)
+        spell_remedies(report.defaults)
         return option(name, value)
 
     words = subprocess.check_output(["sh", "-c", f"printf '%s\\0' {spelt('command')}"], text=True)
@@ -89,6 +89,12 @@ def test_a_remedy_can_be_pasted_as_it_is_spelt(given, monkeypatch, name, value):
     assert eval(spelt("python")) == expected
     exec(spelt("notebook"), {}, assigned := {})
     assert assigned == expected
+
+
+def test_a_remedy_keeps_the_earlier_ones(given, monkeypatch):
+    monkeypatch.setenv(INTERFACE_VARIABLE, "command")
+    spell_remedies({"reading": {"header": 3}})
+    assert given(option("decimal", ",")) == {"reading": {"header": 3, "decimal": ","}}
 
 
 def test_the_command_spells_a_notebooks_remedy_for_itself(notebook, command):

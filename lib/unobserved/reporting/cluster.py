@@ -93,7 +93,7 @@ def run_point(
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(contents[place])
         notebook = Notebook(**fields["notebook"], folder=folder)
-        job = Job(**fields | {"notebook": notebook, "files": files})
+        job = dataclasses.replace(Job(**fields), notebook=notebook, files=files)
         return attempt(job, kernels, timeout=timeout, folder=folder)
 
 

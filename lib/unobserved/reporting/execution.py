@@ -80,7 +80,6 @@ def execute(
         _clean(notebook, job)
         written = (path for path in sorted(output.rglob("*")) if path.is_file())
         files = {path.relative_to(output).as_posix(): path.read_bytes() for path in written}
-        files.pop(".inputs.json", None)
         inputs = _inputs(job, log, folder)
         changed = _changed(job)
         _refuse_changed([job.files[text] for text in changed if text in declared])

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
-from unobserved.core.shipped import DATA, PACKAGE
+from unobserved.core.shipped import PACKAGE
 from unobserved.reporting.provenance import file_hash
 
 # Tells a kernel the `log` to write, the `folder` that it started in, and the files `named` by
@@ -18,7 +18,6 @@ WATCH_VARIABLE = "UNOBSERVED_WATCH"
 
 def note_input(path: Path, *, shipped: bool = False) -> dict[str, Any]:
     """Count a file among the run's inputs. Gives its `name`, `sha256` and whether `shipped`."""
-    shipped = shipped and path.parent == DATA
     entry = {"name": path.name, "sha256": file_hash(path), "shipped": shipped}
     _log(path, entry)
     return entry
@@ -57,7 +56,7 @@ def load_ipython_extension(_: object) -> None:
     is not.
     """
     watch = json.loads(os.environ[WATCH_VARIABLE])
-    installed = (sys.prefix, sys.base_prefix, PACKAGE)
+    installed = {Path(sys.prefix), Path(sys.base_prefix), PACKAGE}
     packages = (n for n, folder in enumerate(sys.path) if folder.endswith("-packages"))
     sys.path.insert(next(packages, 0), "")  # where IPython puts it
     unread, written = set(watch["named"]), {watch["log"]}
@@ -74,7 +73,7 @@ def load_ipython_extension(_: object) -> None:
                 note_input(path)
         elif event == "exec" and (name := getattr(arguments[0], "co_filename", "")):
             path = Path(name)
-            library = "site-packages" in path.parts or any(map(path.is_relative_to, installed))
+            library = "site-packages" in path.parts or not installed.isdisjoint(path.parents)
             if path.is_relative_to(watch["folder"]) and not library and path.is_file():
                 note_input(path)
 

@@ -195,7 +195,7 @@ def _convert_one(value: Any, annotation: ast.expr) -> Any:
                 return [_convert(value, _arguments(annotation)[0])]
         case "dict":
             if text and re.fullmatch(r"[^={,:]+=[^=,]*(,[^=,]+=[^=,]*)*", value):
-                value = dict(map(str.strip, item.split("=")) for item in value.split(","))
+                value = {x.strip(): y.strip() for x, y in re.findall("([^=,]+)=([^,]*)", value)}
             elif text:
                 value = yaml.load(value, _TextLoader)
             if isinstance(value, Mapping):

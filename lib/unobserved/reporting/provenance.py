@@ -13,7 +13,6 @@ RUN, SWEEP = "run.json", "sweep.json"
 # A kernel learns from these where to write, and which interface started it.
 OUTPUT_VARIABLE = "UNOBSERVED_OUTPUT"
 INTERFACE_VARIABLE = "UNOBSERVED_INTERFACE"
-INPUTS_FILE = ".inputs.json"
 RESULT_COLUMNS = ["measure", "item", "value", "lower", "upper"]
 
 _PACKAGES = (

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -13,7 +13,7 @@ from unobserved.reporting.provenance import INTERFACE_VARIABLE
 from unobserved.tables.options import Options
 
 
-def spell_remedies(parameters: Collection[str]) -> None:
+def spell_remedies(parameters: Mapping[str, Any]) -> None:
     """Make `errors.option` speak of these parameters, for the interface that started the kernel.
 
     A report takes the reader's options inside its parameter `reading`, and `rng` as `seed`.
@@ -26,6 +26,8 @@ def spell_remedies(parameters: Collection[str]) -> None:
             name, value = "reading", {name: value}
         elif name not in parameters and name == "rng":
             name = "seed"
+        if isinstance(value, dict) and isinstance(parameters.get(name), dict):
+            value = parameters[name] | value  # or this remedy would undo the last
         return spell(name, value) if name in parameters else f"{name}={value!r}"
 
     spell_options(spelling)
