@@ -8,8 +8,6 @@ project:
     - docs/*.md
     - data/README.md
     - CHANGELOG.md
-  resources:
-    - reports/runs/**
 
 website:
   title: unobserved
@@ -24,6 +22,7 @@ website:
           - docs/choosing.md
           - docs/your-data.md
           - docs/running.md
+          - docs/notebooks.md
           - docs/sweeps.md
           - docs/api.md
           - docs/from-r-and-matlab.md
@@ -41,11 +40,14 @@ website:
         href: CHANGELOG.md
 
 lang: en
+filters: [reports/link-reports.lua]
 
 format:
   html:
     embed-resources: true  # browsers refuse Quarto's script modules from a file:// address
     html-math-method: mathml
     css: reports/site.css
+    include-after-body: reports/theme/narrow.html
+    code-overflow: wrap
     toc: true
     anchor-sections: false

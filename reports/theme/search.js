@@ -11,6 +11,7 @@ async function load(library) {
   const { js, css } = await unpack(library);
   const ours = `.dt-container .dt-right { white-space: nowrap; }
     .dt-container { font-size: 0.88rem; }
+    .dt-container table.dataTable td:not(.dt-right) { min-width: 5em; }
     .dt-container table.dataTable { display: table; margin: 0; }
     .dt-container .dt-layout-table > .dt-layout-cell { overflow-x: auto; }`;
   document.head.appendChild(document.createElement("style")).textContent = css + ours;
@@ -41,6 +42,7 @@ async function search(library, tables) {
           ? { title, type: "num", className: "dt-right", render: number }
           : { title, className: "dt-left" }),
       order: [],
+      drawCallback: () => setTimeout(() => dispatchEvent(new Event("tabledrawn"))),
       autoWidth: false,
       paging: rows.length > 25,
       pageLength: 15,

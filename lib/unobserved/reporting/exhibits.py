@@ -111,15 +111,18 @@ def latex(table: pd.DataFrame, label: str, caption: str) -> str:
 
 
 def reference_list(keys: Iterable[str]) -> str:
-    """The sources with these keys in the shipped bibliography, by author, each with its anchor."""
+    """These sources in the order of their authors, each with its anchor."""
+    entries = sorted(citations(keys).items(), key=lambda entry: plain(entry[1]).casefold())
+    return "\n\n".join(f'<span id="ref-{key}">{text}</span>' for key, text in entries)
+
+
+def citations(keys: Iterable[str]) -> dict[str, Prose]:
+    """The full reference for each of these keys of the shipped bibliography."""
     listed = yaml.safe_load((THEME / "references.yml").read_bytes())["references"]
     sources = {source["id"]: source for source in listed}
     for key in (keys := list(keys)):
         check_choice("A reference", key, sources)
-    entries = sorted(
-        (plain(text).casefold(), k, text) for k in keys for text in [_cite(sources[k])]
-    )
-    return "\n\n".join(f'<span id="ref-{key}">{text}</span>' for _, key, text in entries)
+    return {key: _cite(sources[key]) for key in keys}
 
 
 def _cite(source: dict[str, Any]) -> str:

@@ -218,9 +218,12 @@ class Page:
         """List sources of the shipped bibliography. Cite one by a link to ``#ref-<key>``."""
         _show(exhibits.reference_list(keys))
 
-    def provenance(self) -> None:
-        """Close the page with its files, its parameters, the hashes of its inputs, and versions."""
-        files = self._files() | (_OF_A_RUN if self._command else {})
+    def provenance(self, *, beside: Mapping[str, str] = _OF_A_RUN) -> None:
+        """Close the page with its files, its parameters, the hashes of its inputs, and versions.
+
+        `beside` are the files that the command will add, with a line on each.
+        """
+        files = self._files() | dict(beside if self._command else {})
         if files:
             place = "beside this page" if self._command else f"in {self.folder.absolute()}"
             self.say("The files are {place}.", place=place)

@@ -7,12 +7,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from unobserved.core.errors import UnobservedError
+from unobserved.core.errors import InputError, UnobservedError
 from unobserved.core.shipped import THEME
 from unobserved.reporting import search
 from unobserved.reporting.jobs import Job
@@ -20,6 +21,7 @@ from unobserved.reporting.notebooks import quarto_settings, references
 from unobserved.reporting.progress import console
 
 GET_QUARTO = "install Quarto from quarto.org or conda-forge"
+PDF_QUARTO = (1, 5)  # the first whose Typst makes our PDF
 _IMAGE = re.compile(r'<img src="(data:[^"]+)" width="(\d+)" alt="([^"]*)">')
 _LINK = re.compile(r"\[[^][]*\]\(#((?:fig|tbl)-[\w-]+)\)")
 
@@ -28,27 +30,19 @@ def has_quarto() -> bool:
     return _program() is not None
 
 
+def check_pdf() -> None:
+    """Refuse a PDF, before any work is done, if Quarto is absent or too old to make it."""
+    if not has_quarto():
+        raise InputError(f"A PDF needs Quarto: {GET_QUARTO}.")
+    found = re.match(r"(\d+)\.(\d+)", _run("--version", folder=Path()).stdout)
+    if found and tuple(map(int, found.groups())) < PDF_QUARTO:
+        least = ".".join(map(str, PDF_QUARTO))
+        raise InputError(f"A PDF needs Quarto {least} or later, not {found[0]}: {GET_QUARTO}.")
+
+
 def quarto(*arguments: str, folder: Path, strict: bool = True) -> None:
     """Run Quarto. It exits 0 after a warning, such as a broken reference: `strict` fails that."""
-    program = _program()
-    if program is None:
-        raise UnobservedError(f"This needs Quarto: {GET_QUARTO}.")
-    variables = {"NO_COLOR": "1", "QUARTO_PYTHON": sys.executable}
-    # conda-forge's build needs what its activation script exports. The script is read, not run,
-    # as it breaks on a path with spaces; and it names the wrong place for the HTML parser.
-    prefix = Path(program).resolve().parents[1]
-    if (script := prefix / "etc/conda/activate.d/quarto.sh").exists():
-        variables |= dict(re.findall(r'export (\w+)="?([^"\n]*)', script.read_text()))
-        variables["QUARTO_DENO_DOM"] = str(next(prefix.glob("lib/deno_dom.*"), ""))
-    done = subprocess.run(
-        [program, *arguments],
-        cwd=folder,
-        env=os.environ | variables,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
+    done = _run(*arguments, folder=folder)
     log = done.stderr + done.stdout
     complaint = re.search(r"(?m)^\[?(WARN|ERROR|error:).*(\n.*){0,5}", log)
     if done.returncode or (complaint and strict):
@@ -68,7 +62,7 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
     settings["format"]["typst"] = yaml.safe_load((THEME / "pdf.yml").read_bytes())
     settings["pagetitle"] = re.sub(r"[^\w -]", "", job.notebook.title or job.notebook.name)
     settings["resource-path"] = [".", str(job.notebook.folder)]
-    (folder / "_quarto.yml").write_text(yaml.safe_dump(settings))
+    (folder / "_quarto.yml").write_text(yaml.safe_dump(settings), encoding="utf-8")
     (folder / "report.ipynb").write_bytes(_for_quarto(notebook))
     pages, ours = {}, job.notebook.kind != "notebook"  # a user's long run is not lost to a warning
     for wanted, form, name in [(job.html, "html", "report.html"), (job.pdf, "typst", "report.pdf")]:
@@ -88,12 +82,56 @@ def _with_scripts(page: bytes, notebook: bytes) -> bytes:
         for output in cell.get("outputs", []):
             tables |= output.get("metadata", {}).get(search.METADATA, {})
     before, end, after = page.rpartition(b"</body>")
-    return before + (search.script(tables).encode() if tables else b"") + end + after
+    scripts = (THEME / "narrow.html").read_bytes()
+    return before + scripts + (search.script(tables).encode() if tables else b"") + end + after
 
 
 def _program() -> str | None:
+    return shutil.which("quarto", path=_beside_python()) or shutil.which("quarto")
+
+
+def _beside_python() -> str:
+    """Where an environment keeps its programs. On Windows, Python itself is a level higher."""
     beside = Path(sys.executable).parent
-    return shutil.which("quarto", path=beside) or shutil.which("quarto")
+    return os.pathsep.join(map(str, [beside, beside / "Scripts", beside / "Library" / "bin"]))
+
+
+def _run(*arguments: str, folder: Path) -> subprocess.CompletedProcess[str]:
+    program = _program()
+    if program is None:
+        raise UnobservedError(f"This needs Quarto: {GET_QUARTO}.")
+    variables = {"NO_COLOR": "1", "QUARTO_PYTHON": sys.executable, **_activation(Path(program))}
+    variables["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), _beside_python()])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        for name, default in [("XDG_CACHE_HOME", ".cache"), ("XDG_DATA_HOME", ".local/share")]:
+            home = Path(os.environ.get(name) or Path(os.environ.get("HOME", "/"), default))
+            if not os.access(next(filter(os.path.exists, [home, *home.parents])), os.W_OK):
+                variables[name] = scratch
+        return subprocess.run(
+            [program, *arguments],
+            cwd=folder,
+            env=os.environ | variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+
+
+def _activation(program: Path) -> dict[str, str]:
+    """What conda-forge's build of Quarto needs from its activation script.
+
+    The script is read, not run, as it breaks on a path with spaces; and it names the wrong place
+    for the HTML parser.
+    """
+    name = "quarto.bat" if os.name == "nt" else "quarto.sh"
+    for prefix in program.resolve().parents[1:3]:
+        if (script := prefix / "etc" / "conda" / "activate.d" / name).exists():
+            text = script.read_text(encoding="utf-8").replace("%CONDA_PREFIX%", str(prefix))
+            variables = dict(re.findall(r'(?i)\b(?:export|set) "?(\w+)="?([^"\n]*)', text))
+            parsers = [*prefix.glob("lib/deno_dom.*"), *prefix.glob("Library/*/deno_dom.dll")]
+            return variables | {"QUARTO_DENO_DOM": str(next(iter(parsers), ""))}
+    return {}
 
 
 def _for_quarto(notebook: bytes) -> bytes:
@@ -158,7 +196,7 @@ def _plain_page(notebook: bytes, job: Job) -> bytes:
     exporter.exclude_anchor_links = True
     body, _ = exporter.from_notebook_node(content)
     title = html.escape(job.notebook.title or job.notebook.name)
-    style = (THEME / "report.css").read_text()
+    style = (THEME / "report.css").read_text(encoding="utf-8")
     return (
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
