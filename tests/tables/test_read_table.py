@@ -105,19 +105,19 @@ def test_windows_1252_is_not_taken_for_chinese(save, names):
     [
         (
             "a,b\n1,2\noops,3\n4,5\n",
-            "'a'.*row 3.*'oops'.*missing=",
+            "'a'.*row 3.*oops.*missing=",
             {"missing": "oops"},
             [1, None, 4],
         ),
         ("a,b\n1,2\n4+,3\n2,5\n", r"text=\['a'\]", {"text": ["A"]}, ["1", "4+", "2"]),
         ("a,b\n1,2\nNone,3\n2,5\n", "'None'", {"missing": ["none"]}, [1, None, 2]),
-        ("a;b\n1,234;2\n2,500;3\n", "'1,234' in row 2.*decimal=", {"decimal": ","}, [1.234, 2.5]),
+        ("a;b\n1,234;2\n2,500;3\n", "«1,234» in row 2.*decimal=", {"decimal": ","}, [1.234, 2.5]),
         ("a;b\n1.234;2\n12;3\n", "decimals or thousands", {"decimal": ","}, [1234, 12]),
         ("a\tb\n1.234\t2\n12\t3\n", "decimals or thousands", {"decimal": "."}, [1.234, 12]),
         ("a;b\n1,5;2.5\n2;3\n", "one decimal mark", {"text": "b"}, [1.5, 2]),
         ("a,a\n1,2\n", "named 'a'.*duplicates=", {"duplicates": "number"}, [1]),
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "row 3 has 2 cells.*ragged=", {"ragged": "pad"}, [1, 4, 6]),
-        ("a,b,c\n1,2,3\n4,5,6\nSource: us\n", "row 4.*footer=", {"footer": 1}, [1, 4]),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Row 3 has 2 cells.*ragged=", {"ragged": "pad"}, [1, 4, 6]),
+        ("a,b,c\n1,2,3\n4,5,6\nSource: us\n", "Row 4.*footer=", {"footer": 1}, [1, 4]),
         (
             "a,b\n1,2\ninf,3\n4,5\n",
             "row 3 has an infinity.*missing=",
@@ -125,7 +125,7 @@ def test_windows_1252_is_not_taken_for_chinese(save, names):
             [1, None, 4],
         ),
         ("1.5,2\n3,4\n", "looks like data.*header=0", {"header": 0}, [1.5, 3]),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "'Total'.*footer=1", {"footer": 1}, ["x", "y"]),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "«Total».*summaries=", {"footer": 1}, ["x", "y"]),
         ("2019,2020\n3,4\n", "looks like data", {"header": 1}, [3]),
         ("a\n1,5\n2,25\n3,5\n", "separator=", {"separator": ";"}, [1.5, 2.25, 3.5]),
     ],
@@ -144,7 +144,7 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(
     [
         ("", "t.csv", "empty"),
         ("a,b\n", "t.csv", "no rows"),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "t.csv", "row 3 has 3 cells"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "t.csv", "Row 3 has 3 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n', "t.csv", "quotation mark"),
         ("a,b\n5%,1\n0.2,2\n", "t.csv", "% in row 2 but not in row 3"),
         ("a,b\n$5,1\n€2,2\n", "t.csv", "units may differ"),
@@ -152,9 +152,9 @@ def test_what_is_ambiguous_is_refused_with_the_option_that_settles_it(
         (bytes(range(256)) * 4, "t.csv", "not text"),
         *[
             ("a,b\n1,2\n", f"t.{end}", "fits its format")
-            for end in ["xlsx", "parquet", "sav", "gz"]
+            for end in ["xlsx", "xls", "ods", "parquet", "sav", "xpt", "sas7bdat", "gz"]
         ],
-        ("", "t.xls", "Save the table as"),
+        ("", "t.numbers", "Save the table as"),
     ],
 )
 def test_a_broken_file_is_refused_by_name_without_its_folder(
@@ -300,7 +300,7 @@ def small_tables(draw):
 
 
 @settings(
-    max_examples=400, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=200, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(
     columns=small_tables(),

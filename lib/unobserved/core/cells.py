@@ -36,16 +36,15 @@ ERROR = (
 _LIMIT = r"(?:l?lo[dqr]|[ilm]?[dr]l|lld|[mp]ql|[nb]w?g|l[dq]|(?:detection |reporting )?limit)"
 _NON_DETECT = (
     rf"(?:b[dqr]l|bl[dq]|blo[dq]|bmdl|bd|n[/ ]?d|nn|lo[dq]|(?:< ?|below |under )(?:the )?{_LIMIT}"
-    r"|below detection|no[nt][- ]?detect(?:ed|able)?|undetected|未检出|不検出)"
+    r"|below detection|no[nt][- ]?detect(?:ed|able)?|undetected|tr|trace|未检出|不検出)"
 )
 _OVER_RANGE = rf"((> ?|above |over )(u(lo)?[dq]l?|{_LIMIT}|max)|(over|above)[- ]?range|adl|tntc)"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 # A limit's figure is the only group that these keep.
 _FIGURE = r"([-+]?[\d.][\d., e+-]*?%?)"
 _STATED = [
-    (Cell.BELOW, rf"^(?:{_NON_DETECT} ?)?\(?(?:<=?|≤|less than) ?{_FIGURE}\)?(?: ?u)?$"),
+    (Cell.BELOW, rf"^(?:{_NON_DETECT} ?)?\(?(?:<=?|≤|less than) ?{_FIGURE}\)?$"),
     (Cell.BELOW, rf"^{_NON_DETECT} ?\({_FIGURE}\)$"),
-    (Cell.BELOW, rf"^{_FIGURE} u$"),  # a laboratory's flag for undetected
     (Cell.ABOVE, rf"^(?:>=?|≥|greater than) ?{_FIGURE}$"),
 ]
 
@@ -77,12 +76,16 @@ def split(text: pa.Array) -> tuple[Ints, pa.Array]:
     What is neither a gap nor past a limit is called a number. The caller, who knows how numbers
     are spelt, makes a word of any cell whose figure is not one.
     """
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(text, "NFKC")))
-    text = pc.replace_substring(text, "−", "-")
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+    text = pc.utf8_trim_whitespace(text)
     kind = np.full(len(text), Cell.NUMBER, dtype=int)
     odd = ~matches(text, r"^[-+]?\d[\d.,]*$")
     words, found = text.filter(odd), kind[odd]
-    figures = words
+    if not len(words):
+        return kind, text
+    words = pc.replace_substring_regex(words, r"^<? ?([\d.,]+) U$", r"<\1")  # flagged undetected
+    figures = words = pc.utf8_lower(words)
     undotted = pc.replace_substring_regex(words, r"([a-z])\.", r"\1")
     for side, pattern in _STATED:
         if (hit := matches(undotted, pattern)).any():

@@ -1,7 +1,8 @@
 """Files in and out. `read_table` is the one way in.
 
-A text file or a sheet goes through `layout`, which finds the table in it, and then `cells`, which
-decides what each column holds. Formats that carry their own types go through `typed`.
+`delimited` and `workbooks` make a `grid` of a file's cells. In it, `header` finds the names and
+`layout` the rows of data, and then `values` decides what each column holds. Formats that carry
+their own types go through `typed`. Either way, `codes` looks for undeclared missing codes.
 """
 
 from unobserved.tables.reading import Reading, read, read_table

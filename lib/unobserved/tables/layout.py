@@ -1,261 +1,319 @@
-"""Finding the table in a text file or a sheet: its separator, its header and its rows."""
+"""Finding the rows of data in a grid, apart from titles, notes, summaries and other tables."""
 
-import csv
-import io
-import itertools
-import math
 import re
-import statistics
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from unobserved.core.errors import InputError, check_limit, listing
+from unobserved.core.cells import matches
+from unobserved.core.errors import InputError, option, quote_cell
 from unobserved.core.frames import fold
-from unobserved.numerics.arrays import Ints
-from unobserved.tables.options import MAX_BYTES, Options, check_width
+from unobserved.numerics.arrays import Ints, Mask
+from unobserved.tables.grid import Block, Grid
+from unobserved.tables.header import (
+    Header,
+    check_names,
+    find_top,
+    look_at,
+    make_distinct,
+    read_header,
+)
+from unobserved.tables.options import Log, Options, check_size, counted
 
-_SEPARATORS = "\t;|,"  # a tie goes to the earlier, as a comma may be a decimal mark
-# Each with a handicap: valid UTF is never chance, and two accents in a row can pass for Chinese.
-_ENCODINGS = {"utf_8": -2, "utf_16": -2, "utf_32": -2, "cp1252": 0, "gb2312": 0.2, "gb18030": 2}
-_SUMMARIES = ("total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计")
-_SAMPLE = 200
-_NUMBER = re.compile(r"[-+<]?\d+([.,]\d+)*%?")
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+# Each is matched against the whole of a row's label, in any case.
+_LIMITS = {
+    "limits": r"(lower |method |min(imum|\.)? )?((detection|det\.?|reporting|quanti\w+) limits?"
+    r"|limits? of (detection|reporting|quanti\w+))|lower( limits?)?|limits?|l?lo[dqr]|[ilm]dl|lld"
+    r"|mrl|pql|nachweisgrenze|检出限",
+    "upper_limits": r"(upper|max(imum|\.)?) (detection )?limits?|upper|udl|ulo[dq]",
+}
+_TOTAL = (
+    r"(grand |sub-? ?)?(totals?|sum|summe|gesamt)|.+ (sub)?total|insgesamt|totale|合计|总计|小计"
+)
+_STATISTIC = (
+    r"(arithmetic |geometric )?mean|average|avg|median|(std|st|standard)\.? ?(dev\w*|err\w*)|std"
+    r"|minimum|maximum|variance|mittelwert|moyenne|promedio|平均值?|均值"
+)
+_SHORT_STATISTIC = (
+    r"s\.?[de]\.?m?|r?sd|cv|min|max|n|count|var|range|\d\d?%"  # or a place, or a name
+)
+_NOTE = r"(?i)^([#*†©(]|(sources?|notes?|quelle|copyright|end)\b|\S+ \S+ \S+ \S)"
+_VARIABLES = re.compile(
+    r"#? ?((otu|asv|taxon|tax|feature)[ _]?id|otus?|asvs?|taxon|taxa|analytes?|elements?|oxides?)"
+)
+_CHEMICALS = set(
+    "SiO2 TiO2 Al2O3 Fe2O3 FeO MnO MgO CaO Na2O K2O P2O5 Ag As Ba Ca Cd Co Cr Cu Fe Mg Mn Mo Na "  # noqa: SIM905
+    "Ni Pb Rb Sr Ti Zn Zr".split()
+)
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Cells as text. `rows` counts each row as a spreadsheet would; a sheet has no separator."""
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows of data under their names, with any units and any rows of limits."""
 
     names: list[str]
-    columns: list[pa.Array]
-    rows: Ints
-    separator: str | None
+    grid: Grid
+    units: dict[str, str]
+    limits: dict[str, Grid]
 
 
-def from_text(raw: bytes, options: Options, notes: list[str]) -> Grid:
-    check_limit("bytes of text", len(raw), MAX_BYTES, "Save the table as Parquet.")
-    encodings = [options.encoding] if options.encoding else list(_ENCODINGS)
-    fits = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=1.0)
-    decoded = min(fits, key=lambda fit: fit.chaos + _ENCODINGS.get(fit.encoding, 0), default=None)
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise InputError("it is not text in a known encoding. Save it as UTF-8, or give encoding.")
-    if not decoded.encoding.startswith("utf"):
-        notes.append(f"Read as {decoded.encoding}. If letters look wrong, give encoding.")
-    separator = options.separator or min(_SEPARATORS, key=lambda each: _misfits(text, each))
-    sample = list(itertools.islice(_rows(text, separator), _SAMPLE + (options.header or 0)))
-    top = _find_header([row for _, row in sample], options, notes)
-    body = text[sample[top - 1][0] if top else 0 :]
-    header = sample[top - 1][1] if top else [""] * max(len(row) for _, row in sample)
-    columns = None if options.footer else _parse_regular(body, separator, len(header))
-    if columns is None:
-        rows = [row for _, row in _rows(body, separator, strict_from=top + 1)]
-        columns = _square(rows, len(header), top, options, notes)
-    return _finish(header, columns, top, separator, options, notes)
+def find_table(grid: Grid, options: Options, log: Log) -> Table:
+    rows = np.flatnonzero(grid.filled)
+    if not options.transpose:
+        rows = rows[~np.isin(grid.rows[rows], options.skip)]
+    if not len(rows):
+        raise InputError("It is empty.")
+    if (options.header or 0) > grid.rows[-1]:
+        raise InputError(f"header is {options.header}, but it has only {grid.rows[-1]} rows.")
+    rows, block, top = _choose_table(grid, rows, options, log)
+    rows = _without_notes(grid, rows, top, options, log)
+    if options.transpose:
+        grid = _transpose(grid, rows[max(top, 0) :], options, log)
+        rows = np.flatnonzero((grid.filled > 0) & ~np.isin(grid.rows, options.skip))
+        block, top, options = look_at(grid, rows), 0, replace(options, header=1)
+    if len(rows) <= top + 1:
+        raise InputError("It has a header, and no rows below it.")
+    label = _label_column(block[top + 1 :])
+    limits = _limit_rows(grid, rows[top + 1 :], label, log)
+    if limits or len(rows) < len(block.text):
+        rows = rows[~np.isin(rows, list(limits.values()))]
+        block = look_at(grid, rows)
+    if top < 0:
+        blank = [""] * len(grid.columns)
+        header = Header(blank, blank, grid.widths[rows].max(), block.numeric)
+    else:
+        header, rows = read_header(grid, rows, block, top, options, log)
+    if not len(rows):
+        raise InputError("It has a header, and no rows below it.")
+    _check_widths(grid, rows, header.width, options, log)
+    if options.transpose is None:
+        _check_orientation(header, block[top + 1 :], label, log)
+    if empty := int((grid.filled[rows[0] : rows[-1]] == 0).sum()):
+        log.notes.append(f"Skipped {counted(empty, 'empty row')}.")
+    if header.numeric.any():
+        rows = _without_summaries(grid, rows, label, options, log)
+    return _assemble(grid, rows, header, limits, options, log)
 
 
-def from_rows(rows: list[list[str]], options: Options, notes: list[str]) -> Grid:
-    """The table in a sheet's rows."""
-    width = max(map(len, rows), default=0)
-    rows = [row + [""] * (width - len(row)) for row in rows]
-    top = _find_header(rows[: _SAMPLE + (options.header or 0)], options, notes)
-    columns = _square(rows[top:], width, top, options, notes)
-    return _finish(rows[top - 1] if top else [""] * width, columns, top, None, options, notes)
+def _choose_table(grid: Grid, rows: Ints, options: Options, log: Log) -> tuple[Ints, Block, int]:
+    """The rows of the table that is meant, a look at them, and which is the header (−1: none)."""
+    wanted = options.table or 1
+    for number in range(1, wanted + 1):
+        if not len(rows):
+            raise InputError(f"table is {wanted}, but it holds {counted(number - 1, 'table')}.")
+        given = options.header if number == wanted else None
+        if given and number > 1 and given < grid.rows[rows[0]]:
+            given = None  # it was meant for an earlier table
+        rows = rows[grid.rows[rows] >= (given or 0)]
+        if not len(rows):
+            raise InputError(f"header is {given}, but nothing is written from that row on.")
+        block = look_at(grid, rows)
+        top = find_top(grid, rows, block) if given is None else -(not given)
+        if given is None and number == wanted:
+            check_names(grid, rows, block, top)
+        end = _next_table(grid, rows, block, top, options, log)
+        if number < wanted:
+            rows = rows[end:]
+    return rows[:end], block[:end], top
 
 
-def _rows(text: str, separator: str, *, strict_from: int = 0) -> Iterator[tuple[int, list[str]]]:
-    """Each row, with the offset at which it ends."""
-    end = count = 0
-
-    def lines() -> Iterator[str]:
-        nonlocal end
-        for line in _LINE.finditer(text):
-            end = line.end()
-            yield line[0]
-
-    try:
-        for row in csv.reader(lines(), delimiter=separator, skipinitialspace=separator != " "):
-            count += 1
-            runs_on = end == len(text) and row and row[-1].endswith(("\r", "\n"))
-            if strict_from and runs_on and not text.rstrip().endswith('"'):
-                raise csv.Error
-            yield end, row
-    except csv.Error:
-        if strict_from:
-            raise InputError(
-                f"row {strict_from + max(0, count - 1)} or the next opens a quotation mark that "
-                "never closes. Close it, or remove it."
-            ) from None
-
-
-def _misfits(text: str, separator: str) -> tuple[float, bool]:
-    """How many of the first rows this separator fails to split into the usual number of cells."""
-    rows = itertools.islice(_rows(text, separator), _SAMPLE)
-    widths = Counter(len(row) for _, row in rows if any(row) and not row[0].startswith("#"))
-    usual = max((count for width, count in widths.items() if width > 1), default=0)
-    if 3 * usual < widths[1] or not usual:
-        return math.inf, separator != ","
-    return widths.total() - usual, separator == ","
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _numbers(row: list[str]) -> list[str]:
-    return [cell for cell in row if _NUMBER.fullmatch(cell.strip())]
-
-
-def _find_header(rows: list[list[str]], options: Options, notes: list[str]) -> int:
-    """The header's row, counted from 1: the first that is not a comment, title or empty row."""
-    written = [(number, row) for number, row in enumerate(rows, 1) if _filled(row)]
-    if not written:
-        raise InputError("it is empty.")
-    if options.header is not None:
-        if options.header > len(rows):
-            raise InputError(f"header is {options.header}, but it has only {len(rows)} rows.")
-        return options.header
-    plain = [row for _, row in written if not row[0].startswith("#")] or [written[0][1]]
-    length = statistics.mode(map(len, reversed(plain)))
-    width = max(_filled(row) for row in plain if len(row) == length)
-    skipped = []
-    for (_, row), (_, below) in zip(written, [*written[1:], (0, [])]):
-        filled = _filled(row) + (not row[0].strip() and _filled(row) == len(row) - 1)
-        words_below = bool(below) and not _numbers(below)
-        comment = row[0].startswith("#") and (len(row) != length or words_below)
-        title = 2 * filled <= width or (words_below and filled < min(width, _filled(below)))
-        if not (below and (comment or title)):
-            break
-        skipped.append(row)
-    number, row = written[len(skipped)]
-    numbers = _numbers(row)
-    doubtful = any(_filled(each) > 1 for each in skipped) or not all(map(str.isdigit, numbers))
-    if len(numbers) == _filled(row) or (numbers and doubtful):
-        raise InputError(
-            f"row {number} looks like data, not column names: it holds {listing(numbers, most=3)}. "
-            "Give the row of names as header, or header=0 if there is none; for one column "
-            "with decimal commas, give separator=';'."
+def _next_table(grid: Grid, rows: Ints, block: Block, top: int, options: Options, log: Log) -> int:
+    """Where among these rows a second table begins, with its title; or else their number."""
+    numeric, lone = block[top + 1 :].numeric, grid.filled[rows] == 1
+    parted = np.r_[False, grid.filled[rows[1:] - 1] == 0]
+    again = _repeats(grid, rows, block.text[top]) if top >= 0 else np.zeros(len(rows), bool)
+    headers = again.copy()
+    titled = np.r_[False, lone[:-1]] & (grid.filled[rows[: len(block.text)]].max() > 2)
+    asked = np.flatnonzero((parted | titled) & numeric.any())
+    if len(asked):
+        seen = grid.block(rows[asked])
+        words = seen.word[:, numeric].sum(axis=1)
+        varied = np.array([len(set(cells)) for cells in seen.text[:, numeric]]) > 1
+        rare = len(asked) < len(rows) / 4
+        names = (words > 0) & ~seen.number[:, numeric].any(axis=1) & (varied | rare)
+        headers[asked] |= names & (~lone[asked] | parted[asked])
+    data = block.number[top + 1 :, numeric].any(axis=1)
+    headers[: top + 2 + int(np.argmax(data) if data.any() else 0)] = False
+    headers[max(0, np.flatnonzero(np.r_[True, ~lone])[-1] - 1) :] = False  # no data would follow
+    if not headers.any():
+        return len(rows)
+    start = found = int(np.argmax(headers))
+    while lone[start - 1] and start > top + 2 and not parted[start]:
+        start -= 1
+    if options.table is None:
+        repeats = [*options.skip, *grid.rows[rows[again & headers]].tolist()]
+        plain = again[found] and not (lone[found - 1] or parted[found]) and len(repeats) <= 50
+        log.problems.append(
+            f"A second table starts in row {grid.rows[rows[start]]}. Give {option('table', 1)} "
+            f"for the first, or {option('table', 2)} for the second."
+            + (f" If it only continues the first, give {option('skip', repeats)}." * bool(plain))
         )
-    if skipped:
-        notes.append(f"Skipped {_count(len(skipped), 'line')} above the header, in row {number}.")
-    return number
+    return start
 
 
-def _parse_regular(body: str, separator: str, width: int) -> list[pa.Array] | None:
-    """The columns of a body with `width` plain cells in every row; otherwise nothing."""
-    check_width(width)
-    if body.count('"') % 2 or f'{separator} "' in body or "\n#" in body:
-        return None
-    names = list(map(str, range(width)))
-    try:
-        table = pyarrow.csv.read_csv(
-            io.BytesIO(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    return [column.combine_chunks() for column in table.columns]
+def _repeats(grid: Grid, rows: Ints, names: np.ndarray) -> Mask:
+    """Which rows repeat the header, judged by its last few names."""
+    named = np.flatnonzero(names != "")[-3:]
+    same = np.full(len(rows), len(named) > 1 and not all(map(str.isdigit, names[named[:1]])))
+    for j in named:
+        if same.sum() > 1:
+            same &= pc.equal(grid.columns[j], names[j]).to_numpy(zero_copy_only=False)[rows]
+    return same
 
 
-def _square(
-    rows: list[list[str]], width: int, top: int, options: Options, notes: list[str]
-) -> list[pa.Array]:
-    """Columns from rows that may be ragged, or end in comments or a footer."""
-    written = [index for index, row in enumerate(rows) if _filled(row)]
-    cut = written[max(0, len(written) - (options.footer or 0)) :]
-    comments = [
-        index
-        for index in written
-        if rows[index][0].startswith("#") and len(rows[index]) < width and index not in cut
-    ]
-    for index in (*cut, *comments):
-        rows[index] = []
-    if cut or comments:
-        notes.append(f"Skipped {_count(len(cut) + len(comments), 'line')} of comment or footer.")
-    usual = min(width, max((len(rows[index]) for index in written), default=0))
-    for index, row in enumerate(rows):
-        short = len(row) < max(usual, width - 1) and _filled(row) and options.ragged != "pad"
-        if short or _filled(row[width:]):
-            remedy = (
-                "Give ragged='pad' if its last cells are missing, or footer=1 for a closing note."
-                if short
-                else "Put quotation marks around a cell that holds the separator, or give the "
-                "right header or separator."
+def _without_notes(grid: Grid, rows: Ints, top: int, options: Options, log: Log) -> Ints:
+    """Leave out comments, the declared footer, and any notes that an empty row sets apart."""
+    head, body = rows[: top + 1], rows[top + 1 :]
+    count, width = len(body), grid.widths[rows[max(top, 0)]]
+    body = body[: max(0, count - (options.footer or 0))]
+    short = body[grid.widths[body] < width]
+    body = np.setdiff1d(body, short[matches(grid.columns[0].take(short), "^#")], assume_unique=True)
+    full = np.flatnonzero(grid.filled[body] > 1)
+    if options.footer is None and len(full) and len(closing := body[full[-1] + 1 :]):
+        cells = pa.array(["".join(row) for row in grid.block(closing).text], pa.string())
+        apart = not grid.filled[closing[0] - 1] and grid.filled[body[full[-1]] - 1] > 0
+        noted = matches(cells, _NOTE) | (apart & matches(cells, r"\pL \pL|:"))
+        noted |= (grid.widths[closing] < width - 1) & (options.ragged != "pad")
+        if noted.any():
+            closing = closing[np.argmax(noted) :]
+            body = body[: -len(closing)]
+            if grid.filled[closing[0] - 1]:
+                log.problems.append(
+                    f"Row {grid.rows[closing[0]]} has only one cell, like a closing note. Give "
+                    f"{option('footer', len(closing))} to end the table above it, or "
+                    f"{option('footer', 0)} if it is data."
+                )
+    if len(body) < count:
+        log.notes.append(f"Skipped {counted(count - len(body), 'line')} of comment or footer.")
+    return np.r_[head, body]
+
+
+def _check_widths(grid: Grid, rows: Ints, width: int, options: Options, log: Log) -> None:
+    widths = grid.widths[rows]
+    short = (widths < max(min(width, widths.max()), width - 1)) & (options.ragged != "pad")
+    long = grid.present[width:].any(axis=0)[rows]
+    for wrong, remedy in [
+        (short, f"Give {option('ragged', 'pad')} if its last cells are missing."),
+        (long, "Put quotation marks around a cell that holds the separator."),
+    ]:
+        if wrong.any():
+            row = rows[np.argmax(wrong)]
+            log.problems.append(
+                f"Row {grid.rows[row]} has {counted(grid.widths[row], 'cell')}, and the header "
+                f"has {width}. {remedy}"
             )
-            raise InputError(
-                f"row {top + index + 1} has {_count(len(row), 'cell')}, and the header has "
-                f"{width}. {remedy}"
+
+
+def _label_column(block: Block) -> int:
+    return int(np.argmax((block.text != "").any(axis=0)))
+
+
+def _labelled(labels: pa.Array, pattern: str) -> Mask:
+    return matches(labels, rf"(?i)^({pattern})\.?( ?\(.*\))? ?:?$")
+
+
+def _limit_rows(grid: Grid, rows: Ints, label: int, log: Log) -> dict[str, int]:
+    """The rows of lower and upper detection limits, which stand above the samples or below."""
+    ends = np.unique(np.r_[rows[:8], rows[-8:]])
+    found = {}
+    for kind, pattern in _LIMITS.items():
+        labels = grid.columns[label].take(ends)
+        rows_of = ends[_labelled(labels, pattern) & (grid.filled[ends] > 1)]
+        if len(rows_of) > 1 and kind == "limits":
+            log.problems.append(
+                f"Rows {grid.rows[rows_of[0]]} and {grid.rows[rows_of[1]]} both hold limits. Leave "
+                f"one out, as in {option('skip', grid.rows[rows_of[1:]].tolist())}."
             )
-        row.extend([""] * (width - len(row)))
-    return [pa.array([row[j] for row in rows], pa.string()) for j in range(width)]
+        if len(rows_of):
+            found[kind] = rows_of[0]
+            said = "upper" if kind == "upper_limits" else "detection"
+            log.notes.append(f"Row {grid.rows[rows_of[0]]} holds {said} limits, and is not data.")
+    return found
 
 
-def _finish(
-    header: list[str],
-    columns: list[pa.Array],
-    top: int,
-    separator: str | None,
-    options: Options,
-    notes: list[str],
-) -> Grid:
-    """Trim the cells, drop the rows and unnamed columns that hold nothing, and name the rest."""
-    check_width(len(header))
-    names, kept = [], []
-    used = np.zeros(len(columns[0]), dtype=bool)
-    for position, (name, column) in enumerate(zip(header, columns), 1):
-        column = pc.utf8_trim_whitespace(column)
-        filled = pc.not_equal(column, "").to_numpy(zero_copy_only=False)
-        if name.strip() or filled.any():
-            names.append(" ".join(name.split()) or f"column {position}")
-            kept.append(column)
-            used |= filled
-    if not used.any():
-        raise InputError("it has a header, and no rows below it.")
-    if len(kept) < len(header):
-        notes.append(f"Skipped {_count(len(header) - len(kept), 'empty column')}.")
-    rows = np.flatnonzero(used)
-    label = next(filter(None, (column[rows[-1]].as_py() for column in kept)))
-    if options.footer is None and len(rows) > 2 and fold(label).rstrip(":") in _SUMMARIES:
-        raise InputError(
-            f"its last row, {rows[-1] + top + 1}, is headed {label!r}, as if it summed up the "
-            "others. Give footer=1 to leave it out, or footer=0 to keep it as data."
+def _without_summaries(grid: Grid, rows: Ints, label: int, options: Options, log: Log) -> Ints:
+    """Totals anywhere, and other statistics at either end, unless they are a category's levels."""
+    if options.summaries == "keep" or len(rows) < 3:
+        return rows
+    found = np.zeros(len(rows), dtype=bool)
+    for column in reversed(grid.columns[label : label + 2]):
+        maybe = np.flatnonzero(_labelled(column, f"{_TOTAL}|{_STATISTIC}|{_SHORT_STATISTIC}")[rows])
+        labels = column.take(rows[maybe])
+        inner = np.setdiff1d(np.arange(len(rows)), maybe, assume_unique=True) if len(maybe) else []
+        if not len(inner):
+            continue
+        sure, total = _labelled(labels, _STATISTIC), _labelled(labels, _TOTAL)
+        ends = [maybe < inner[0], maybe > inner[-1]]
+        names = np.array(labels.to_pylist())
+        level = np.isin(names, names[~ends[0] & ~ends[1]])
+        chosen = total & (total.sum() <= max(1, 0.3 * len(rows)))
+        for end in ends:
+            if ((sure & ~level) | chosen)[end].any() or len(set(names[end & ~level])) > 2:
+                chosen |= end
+        if options.footer == 0:
+            chosen &= ~ends[1]
+        if chosen.any():
+            found[maybe[chosen]], first = True, names[chosen][0]
+    if not found.any():
+        return rows
+    row, count = grid.rows[rows[np.argmax(found)]], int(found.sum())
+    if options.summaries == "skip":
+        log.notes.append(f"Skipped {counted(count, 'summary row')}, from row {row}.")
+    else:
+        others = f" (and {counted(count - 1, 'more row')} like it)" * (count > 1)
+        log.problems.append(
+            f"Row {row} is headed {quote_cell(first)}{others}, as if it summed up the others. "
+            f"Give {option('summaries', 'skip')} to leave such rows out, or "
+            f"{option('summaries', 'keep')} to keep them as data."
         )
-    if len(rows) <= rows[-1]:
-        notes.append(f"Skipped {_count(rows[-1] + 1 - len(rows), 'empty row')}.")
-    if len(rows) < len(used):
-        kept = [column.take(rows) for column in kept]
-    return Grid(_distinct(names, options, notes), kept, rows + top + 1, separator)
+    return rows[~found]
 
 
-def _distinct(names: list[str], options: Options, notes: list[str]) -> list[str]:
-    twice = [name for name, count in Counter(names).items() if count > 1]
-    if not twice:
-        return names
-    if options.duplicates == "refuse":
-        raise InputError(
-            f"more than one column is named {listing(twice)}. Rename one, or give "
-            "duplicates='number' to number them."
+def _check_orientation(header: Header, block: Block, label: int, log: Log) -> None:
+    """Refuse a table whose rows are plainly taxa or analytes, with a column for each sample."""
+    labels = block.text[:, label].tolist()
+    if header.numeric[label + 1 :].sum() < 3 or len(set(labels)) < len(labels):
+        return
+    chemicals = sum(re.split(r"[ _(]", each)[0] in _CHEMICALS for each in labels)
+    taxa = sum(bool(re.match(r"(?i)(z?otu|asv)[ _]?\d|[dk]__", each)) for each in labels)
+    if _VARIABLES.fullmatch(fold(header.names[label])) or 2 * max(chemicals, taxa) > len(labels):
+        log.problems.append(
+            "Its rows seem to be taxa or analytes, and its columns samples. Give "
+            f"{option('transpose', True)} to make each sample a row, or "
+            f"{option('transpose', False)} to read it as it stands."
         )
-    notes.append(f"Numbered the columns that share the name {listing(twice)}.")
-    taken, distinct = set(names), []
-    for name in names:
-        if name in distinct:
-            name = next(new for n in itertools.count(2) if (new := f"{name} ({n})") not in taken)
-            taken.add(name)
-        distinct.append(name)
-    return distinct
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _transpose(grid: Grid, rows: Ints, options: Options, log: Log) -> Grid:
+    check_size(len(rows))
+    _check_widths(grid, rows, grid.widths[rows[0]], options, log)
+    log.notes.append("The table was transposed: row numbers below count the file's columns.")
+    turned = grid.take(rows).transposed()
+    labels = turned.columns[0].to_pylist()
+    labels[int(np.argmax(turned.filled > 0))] = "sample"
+    turned = replace(turned, columns=[pa.array(labels, pa.string()), *turned.columns[1:]])
+    if re.fullmatch("taxonomy|(consensus ?)?lineage", fold(labels[-1])):
+        log.notes.append(f"Skipped the column {labels[-1]!r}, which is not a sample.")
+        return turned.take(np.arange(len(labels) - 1))
+    return turned
+
+
+def _assemble(
+    grid: Grid, rows: Ints, header: Header, limits: dict[str, int], options: Options, log: Log
+) -> Table:
+    """Drop the unnamed columns that hold nothing, and name the rest."""
+    kept = [j for j in range(header.width) if header.names[j] or grid.present[j, rows].any()]
+    if len(kept) < header.width:
+        log.notes.append(f"Skipped {counted(header.width - len(kept), 'empty column')}.")
+    names = [" ".join(header.names[j].split()) or f"column {j + 1}" for j in kept]
+    names = make_distinct(names, options, log)
+    grid = replace(
+        grid,
+        columns=[grid.columns[j] for j in kept],
+        numbers=None if grid.numbers is None else grid.numbers[:, kept],
+    )
+    units = {name: header.units[j] for name, j in zip(names, kept) if header.units[j]}
+    rows_of = {kind: grid.take(np.array([row])) for kind, row in limits.items()}
+    return Table(names, grid.take(rows), units, rows_of)

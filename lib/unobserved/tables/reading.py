@@ -1,23 +1,21 @@
 """`read_table`, and the account of what it read."""
 
-import gzip
 import os
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
-from unobserved.core.errors import InputError
-from unobserved.tables import cells, layout, typed, workbooks
-from unobserved.tables.options import MAX_BYTES, Options
+from unobserved.core.errors import InputError, refuse
+from unobserved.tables import codes, delimited, layout, typed, values, workbooks
+from unobserved.tables.options import Log, Options
 
-_TYPED = {".parquet": typed.from_parquet, ".pq": typed.from_parquet} | dict.fromkeys(
-    [".sav", ".zsav", ".dta"], typed.from_labelled
-)
-_UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".json", ".rds", ".rdata", ".mat", ".pdf")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNREAD = (".numbers", ".zip", ".json", ".rds", ".rdata", ".mat", ".pdf")
 _DAMAGE = (ValueError, KeyError, EOFError, OSError, SyntaxError, zipfile.BadZipFile, zlib.error)
 
 
@@ -28,51 +26,75 @@ class Reading:
     name: str
     table: pd.DataFrame
     notes: list[str]
-    spelt: pd.DataFrame | None = None
+    spelt: dict[str, pa.Array] = field(default_factory=dict)
 
     def kinds(self) -> dict[str, list[str]]:
-        """The column names under each type."""
-        words = {"f": "numbers", "i": "numbers", "u": "numbers", "b": "true or false", "M": "dates"}
+        """The column names under each kind."""
+        from unobserved.core.columns import Columns
+
         kinds: dict[str, list[str]] = {}
-        for name, column in self.table.items():
-            kind = words.get(column.dtype.kind, "text or categories")
-            if column.dtype == "str" and column.dropna().str.fullmatch(r"<?[\d.eE+-]+").all():
-                kind = "numbers with detection limits" if column.str.startswith("<").any() else kind
-            kinds.setdefault(kind, []).append(str(name))
+        for column in Columns(self.table).values():
+            kinds.setdefault(column.kind, []).append(str(column.name))
         return kinds
 
     def respell(self, table: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
         """`table`, with each cell that still equals `original`'s as the file had it."""
-        if self.spelt is None:
-            return table
         rows, table = table.index, table.reset_index(drop=True)
-        for name in table.columns.intersection(original.columns):
+        for name in table.columns.intersection(list(self.spelt)):
             now = table[name]
             was, spelt = (
-                each[name].loc[rows].reset_index(drop=True) for each in (original, self.spelt)
+                each.loc[rows].reset_index(drop=True)
+                for each in (original[name], values.words(self.spelt[name]))
             )
             same = (now == was).fillna(False).astype(bool) | (now.isna() & was.isna())
             table[name] = spelt if same.all() else spelt.where(same, now.astype("str"))
+        table.attrs = original.attrs | table.attrs
         return table.set_axis(rows)
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
-    """Read CSV or TSV (gzipped or not), Excel, Parquet, SPSS or Stata, as people save them.
+    """Read CSV or TSV, a spreadsheet, Parquet, SPSS, Stata or SAS, as people save them.
 
-    Anything ambiguous is refused, with the option that settles it. What was skipped or
-    interpreted is listed in ``table.attrs["notes"]``, if there was anything.
+    Whatever is ambiguous is refused, all at once, with the options that settle it. Rows are
+    counted from 1, as a spreadsheet counts them.
+
+    Returns
+    -------
+    DataFrame
+        Where the file has them, its ``attrs`` hold the ``"units"``, the ``"limits"`` and the
+        ``"upper_limits"`` by column, and ``"notes"`` on what was skipped or interpreted.
 
     Other Parameters
     ----------------
-    sheet : the name of an Excel sheet, if more than one holds a table
+    sheet : the name of a sheet, if more than one holds a table
+    table : which of the tables that lie one above another
     missing : further codes that mean missing, such as ``[-99, "refused"]``
+    missing_in : the same by column, such as ``{"age": [99]}``
+    genuine : numbers that look like such codes and are not
     text : columns to keep as text, whatever they look like
     decimal : ``"."`` or ``","``
     separator, encoding : of a text file
-    header : the row of column names, counted from 1; 0 if there is none
-    footer : how many closing rows to skip
+    header : the row of column names; 0 if there is none
+    units : the row of units
+    skip : rows to leave out
+    footer : how many closing rows to leave out
+    summaries : ``"skip"`` or ``"keep"``, for rows headed Total, Mean and the like
+    transpose : True if each sample is a column
+    labels : for SPSS and Stata, True for the value labels and False for the codes
     duplicates : ``"number"`` to number the columns that share a name
     ragged : ``"pad"`` to end short rows with gaps
+    flags : ``"drop"`` to read ``5.3 p`` as 5.3
+    hidden : ``"skip"`` to leave out a sheet's hidden rows
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "assays.csv")
+    ...     _ = path.write_text("Sample;Cu\\n;ppm\\nA;1,5\\nB;-99\\nC;2,25\\n")
+    ...     table = read_table(path, missing=[-99])
+    >>> table["Cu"].tolist(), table.attrs["units"]
+    ([1.5, nan, 2.25], {'Cu': 'ppm'})
     """
     reading = read(Path(path).expanduser(), **options)
     if reading.notes:
@@ -85,28 +107,42 @@ def read(path: Path, **given: Any) -> Reading:
     options = Options.of(given)
     if not path.is_file():
         raise InputError(f"There is no file at {path}.")
-    suffix = path.suffix.lower()
-    notes: list[str] = []
     try:
-        if suffix in _UNREAD:
-            raise InputError("that format is not read. Save the table as .xlsx or .csv.")
-        if suffix in _TYPED:
-            return Reading(path.name, _TYPED[suffix](path, options, notes), notes)
-        if suffix in (".xlsx", ".xlsm"):
-            grid = layout.from_rows(
-                workbooks.sheet_rows(path, options.sheet, notes), options, notes
-            )
-        else:
-            with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
-                raw = file.read(MAX_BYTES + 1) if suffix == ".gz" else file.read()
-            grid = layout.from_text(raw, options, notes)
-        table, spelt = cells.convert(grid, options, notes)
+        return _read(path, options, Log())
     except InputError as error:
-        raise type(error)(f"Cannot read {path.name}: {error}") from None
+        raise type(error)(f"Cannot read {path.name}. {error}") from None
     except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or str(error).replace(str(path), path.name)
         raise InputError(
-            f"Cannot read {path.name} as a {suffix or 'text'} file ({cause}). Check that its name "
-            "fits its format, or save it again."
+            f"Cannot read {path.name} as a {path.suffix.lower() or 'text'} file ({cause}). Check "
+            "that its name fits its format, or save it again."
         ) from error
-    return Reading(path.name, table, notes, spelt)
+
+
+def _read(path: Path, options: Options, log: Log) -> Reading:
+    suffix = path.suffix.lower()
+    spelt: dict[str, pa.Array] = {}
+    labelled: dict[str, Any] = {}
+    attrs: dict[str, Any] = {}
+    if suffix in _UNREAD:
+        raise InputError("That format is not read. Save the table as .xlsx or .csv.")
+    if suffix in (".parquet", ".pq"):
+        table = typed.from_parquet(path, options, log)
+    elif suffix in typed.LABELLED:
+        table, labelled = typed.from_labelled(path, options, log)
+    else:
+        source = workbooks.from_workbook if suffix in _WORKBOOKS else delimited.from_text
+        found = layout.find_table(source(path, options, log), options, log)
+        options.check_names(found.names)
+        table, spelt, limits = values.convert(found, options, log)
+        attrs = {"units": found.units, **limits}
+    codes.check_codes(table, options, log, labelled)
+    if log.problems:
+        try:
+            refuse(log.problems)
+        except InputError as error:
+            gap = "\n" if len(log.problems) > 1 else " "
+            remedy = codes.missing_remedy(table, options, log)
+            raise InputError(f"{error}{gap}{remedy}".strip()) from None
+    table.attrs |= {name: value for name, value in attrs.items() if value}
+    return Reading(path.name, table, log.notes, spelt)

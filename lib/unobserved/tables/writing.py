@@ -1,13 +1,16 @@
 """Writing a table that a spreadsheet opens as it is, with no live formula."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_FORMULA = r"^(\s*[-+=@＝＋－＠]\s*\S|[\t\r])"
+_STARTS = r"(\s*[-+=@＝＋－＠]\s*\S|[\t\r])"
+_FORMULA = f"^{_STARTS}"
+_HEADINGS = {"units": "", "limits": "Detection limit", "upper_limits": "Upper limit"}
 _NUMBER = r"^[-+][$€£¥]?[\d,]*\.?\d*([eE][-+]?\d+)?\s?[%$€£¥]?$"
 _ROWS_AT_ONCE = 100_000
 
@@ -15,14 +18,18 @@ _ROWS_AT_ONCE = 100_000
 def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> int:
     """Write CSV in UTF-8, with the index if it is named or holds labels.
 
-    Text that a spreadsheet would run as a formula gets a leading apostrophe; numbers never do.
-    Gives the count of such cells.
+    Units and limits in ``table.attrs``, as `read_table` leaves them, become rows below the names.
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table`
+    takes off again; numbers never do. Gives the count of such cells.
     """
     if table.index.names != [None] or table.index.dtype.kind not in "iu":
         table = table.reset_index(allow_duplicates=True)
     names = [" ".join(map(str, x)).strip() if isinstance(x, tuple) else str(x) for x in table]
-    header, guarded = _cells(pd.Series(names, dtype="str"))
-    columns = []
+    headers, columns, guarded = [], [], 0
+    for row in [names, *_rows_about(table)]:
+        cells, count = _cells(pd.Series(row, dtype="str"))
+        headers.append(cells)
+        guarded += count
     for _, column in table.items():
         cells, count = _cells(column)
         columns.append(cells)
@@ -30,17 +37,27 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> int:
     if len(columns) == 1:  # or a gap would be a blank line, which readers skip
         columns[0] = pc.if_else(pc.equal(columns[0], ""), _text('""'), columns[0])
     # Excel takes a file with no byte-order mark for the local code page.
-    plain = all(
-        pc.all(pc.string_is_ascii(each)).as_py() is not False for each in [header, *columns]
-    )
+    plain = all(pc.all(pc.string_is_ascii(each)).as_py() is not False for each in headers + columns)
     with Path(path).open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
-        file.write(",".join(header.to_pylist()) + "\n")
+        file.writelines(",".join(header.to_pylist()) + "\n" for header in headers)
         for start in range(0, len(table), _ROWS_AT_ONCE):
             block = [column[start : start + _ROWS_AT_ONCE] for column in columns]
             file.write(
                 "\n".join(pc.binary_join_element_wise(*block, _text(",")).to_pylist()) + "\n"
             )
     return guarded
+
+
+def unguard(cells: pa.Array) -> pa.Array:
+    """Text without the apostrophes that `write_table` adds."""
+    return pc.replace_substring_regex(cells, f"^'{_STARTS}", r"\1")
+
+
+def _rows_about(table: pd.DataFrame) -> Iterator[list[str]]:
+    for key, heading in _HEADINGS.items():
+        row = [str(table.attrs.get(key, {}).get(name, "")) for name in table]
+        if any(row) and not (heading and row[0]):  # limits need a cell for their heading
+            yield [row[0] or heading, *row[1:]]
 
 
 def _text(value: str) -> pa.Scalar:
