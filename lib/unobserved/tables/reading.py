@@ -28,15 +28,6 @@ class Reading:
     notes: list[str]
     spelt: dict[str, pa.Array] = field(default_factory=dict)
 
-    def kinds(self) -> dict[str, list[str]]:
-        """The column names under each kind."""
-        from unobserved.core.columns import Columns
-
-        kinds: dict[str, list[str]] = {}
-        for column in Columns(self.table).values():
-            kinds.setdefault(column.kind, []).append(str(column.name))
-        return kinds
-
     def respell(self, table: pd.DataFrame, original: pd.DataFrame) -> pd.DataFrame:
         """`table`, with each cell that still equals `original`'s as the file had it."""
         rows, table = table.index, table.reset_index(drop=True)

@@ -64,6 +64,8 @@ class Witness:
 def decimal_mark(witnesses: list[Witness], grid: Grid, options: Options, log: Log) -> str:
     """The file's decimal mark."""
     commas, points, either = ([w for w in witnesses if w.needs == m] for m in (",", ".", None))
+    if points and grid.separator == "," and not any(w.sure for w in commas):
+        return "."
     if commas and points:
         doubted = min(commas, points, key=lambda side: (any(w.sure for w in side), len(side)))
         names = [*options.text, *(witness.name for witness in doubted)]
