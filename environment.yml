@@ -36,10 +36,9 @@ dependencies:
   - threadpoolctl=3.7
   - xarray=2026.9
   # Files
-  - charset-normalizer=3.5
+  - chardet=7.4
   - h5netcdf=1.8
   - h5py=3.16
-  - openpyxl=3.1
   - pyarrow=25.0
   - pyreadstat=1.3
   - python-calamine=0.6
@@ -49,6 +48,7 @@ dependencies:
   - hatchling=1.32
   - hypothesis=6.170
   - mypy=1.20
+  - openpyxl=3.1
   - pip=26.2
   - polars=1.44
   - pytest=9.1
