@@ -93,8 +93,8 @@ def test_every_way_to_give_limits_agrees():
         ("<LOD", {}, "does not state"),
         ("-2", {}, "negative"),
         ("0", {"limits": {"cornite": 0, "albite": 1}}, "no detection limit"),
-        ("trace", {}, "'trace'"),
-        ("inf", {}, "infinite"),
+        ("trace", {}, "«trace»"),
+        ("inf", {}, "«inf»"),
         ("90", {"total": 100}, "past the total"),
     ],
 )
@@ -121,7 +121,7 @@ def test_an_all_zero_row_is_refused(hongite):
         ({"parts": ["albite", "cornit"]}, "Did you mean 'cornite'"),
         ({"limits": {"albit": 1}}, "Did you mean 'albite'"),
         ({"limits": -1}, "negative"),
-        ({"limits": "high"}, "limits must be"),
+        ({"limits": "high"}, "no column 'high'"),
         ({"limits": []}, "limits must be"),
         ({"total": 1}, "sum to about 100"),
         ({"total": -5}, "positive"),
@@ -187,9 +187,10 @@ def test_other_columns_are_carried_through(gappy, hongite):
 
 
 def test_a_part_near_half_of_every_row_is_not_taken_for_a_total(lognormal):
-    table, _ = lognormal(total=50)
-    table["big"] = 50 + np.linspace(-0.4, 0.4, len(table))
-    assert "big" in uo.impute_parts(table).parts
+    big = 50 + np.linspace(-0.4, 0.4, 80)
+    table = lognormal(total=1)[0].mul(100 - big, axis=0).assign(big=big)
+    found = uo.impute_parts(table)
+    assert ("big" in found.parts, found.total) == (True, 100)
 
 
 def test_any_names_work(gappy):
@@ -201,8 +202,7 @@ def test_any_names_work(gappy):
 
 def test_a_total_is_taken_only_if_the_complete_rows_agree(gappy):
     assert "agree on a total of 100" in uo.impute_parts(gappy).describe()
-    gappy.iloc[1] *= 1.1
-    found = uo.impute_parts(gappy)
+    found = uo.impute_parts(gappy.mul(np.linspace(1, 1.2, 25), axis=0))
     assert found.total is None
     assert "do not agree" in found.describe()
 

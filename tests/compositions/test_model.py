@@ -17,11 +17,14 @@ COV = 0.5 * 0.6 ** abs(np.subtract.outer(range(4), range(4)))
 MEAN = np.array([0.2, -0.4, 0.1, -1.0])
 
 
-def posterior(logs, *, ceiling=np.inf, remainder=np.nan, blur=0.0, zero=False, ratios=False):
+def posterior(
+    logs, *, limit=np.inf, above=False, remainder=np.nan, variance=0.0, zero=False, ratios=False
+):
     logs = np.array([logs])
     unknown = np.isnan(logs) & ~np.array(zero)
-    rows = Evidence(logs, np.full((1, 4), ceiling), unknown, np.log([remainder]), np.array([blur]))
-    return Component(MEAN, COV, np.inf, ratios).given(rows, np.ones(1), points=512)
+    limits, sides = np.full((1, 4), limit), np.full((1, 4), above)
+    rows = Evidence(logs, limits, sides, unknown, np.log([remainder]), np.array([variance]), 4)
+    return Component(MEAN, COV, np.inf, 4 * ratios).given(rows, np.ones(1), points=512)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +39,7 @@ def sample():
 def test_one_limit_gives_the_truncated_normal(z):
     free = posterior([0.7, 0.1, 0.3, np.nan])
     mean, sd = free.logs[0, 3], free.variances[0, 3] ** 0.5
-    cut = posterior([0.7, 0.1, 0.3, np.nan], ceiling=[np.inf] * 3 + [mean + z * sd])
+    cut = posterior([0.7, 0.1, 0.3, np.nan], limit=[np.inf] * 3 + [mean + z * sd])
     exact = truncnorm(-np.inf, z, mean, sd)
     assert cut.logs[0, 3] == pytest.approx(exact.mean(), abs=1e-4)
     assert cut.variances[0, 3] == pytest.approx(exact.var(), rel=0.01)
@@ -45,7 +48,15 @@ def test_one_limit_gives_the_truncated_normal(z):
 
 def test_several_limits_beside_a_gap(sample):
     kept = sample[(sample[:, 0] < -0.5) & (sample[:, 1] < -0.2)]
-    found = posterior([0.7, np.nan, np.nan, np.nan], ceiling=[np.inf, -0.5, -0.2, np.inf])
+    found = posterior([0.7, np.nan, np.nan, np.nan], limit=[np.inf, -0.5, -0.2, np.inf])
+    assert_allclose(found.logs[0, 1:], kept.mean(axis=0), atol=0.01)
+    assert_allclose(found.spread[1:, 1:], np.cov(kept.T), atol=0.01)
+
+
+def test_limits_on_both_sides(sample):
+    kept = sample[(sample[:, 0] < -0.2) & (sample[:, 1] > 0.5)]
+    limits, above = [np.inf, -0.2, 0.5, np.inf], [False, False, True, False]
+    found = posterior([0.7, np.nan, np.nan, np.nan], limit=limits, above=above)
     assert_allclose(found.logs[0, 1:], kept.mean(axis=0), atol=0.01)
     assert_allclose(found.spread[1:, 1:], np.cov(kept.T), atol=0.01)
 
@@ -54,7 +65,7 @@ def test_several_limits_beside_a_gap(sample):
 def test_a_total_against_weighted_draws(sample, summed, noise):
     weights = norm.pdf(np.log(np.exp(sample[:, :summed]).sum(axis=1)), np.log(4), noise)
     row = [0.7, np.nan, np.nan, np.nan]
-    found = posterior(row, remainder=4, blur=noise**2, zero=np.arange(4) > summed)
+    found = posterior(row, remainder=4, variance=noise**2, zero=np.arange(4) > summed)
     assert_allclose(found.logs[0, 1:], np.average(sample, axis=0, weights=weights), atol=0.015)
     assert_allclose(found.spread[1:, 1:], np.cov(sample.T, aweights=weights), atol=0.015)
     assert found.density - posterior(row).density == pytest.approx(np.log(weights.mean()), abs=0.03)
@@ -73,12 +84,12 @@ def test_em_recovers_parameters_through_gaps_and_limits():
     rng = np.random.default_rng(1)
     logs = rng.multivariate_normal(MEAN, COV, 20_000)
     gaps = rng.random(logs.shape) < 0.2
-    below = (logs < MEAN) & ~gaps & [False, True, True, False]
+    below = (logs < MEAN) & ~gaps & [False, True, False, False]
+    above = (logs > MEAN) & ~gaps & [False, False, True, False]
     none = np.full(len(logs), np.nan)
-    unknown = gaps | below
-    rows = Evidence(
-        np.where(unknown, np.nan, logs), np.where(below, MEAN, np.inf), unknown, none, none
-    )
+    unknown = gaps | below | above
+    limits = np.where(below | above, MEAN, np.inf)
+    rows = Evidence(np.where(unknown, np.nan, logs), limits, above, unknown, none, none, 4)
     fit = fit_normal(rows, ratios=False, max_iter=200, tol=1e-4)
     assert fit.converged
     assert_allclose(fit.component.mean, MEAN, atol=0.02)

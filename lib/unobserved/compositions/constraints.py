@@ -1,6 +1,6 @@
 """What limits and totals add to the conditional normal of a row's unknown log-parts y.
 
-**Limits.** The normal cut off at yⱼ < log limitⱼ is replaced by the normal with its moments, found
+**Limits.** The normal cut off at each log limitⱼ is replaced by the normal with its moments, found
 by expectation propagation (Minka 2001).
 
 **A total.** On the surface Σ exp(yⱼ) = remainder, the density of the split (the log-ratios among
@@ -14,14 +14,14 @@ Both also give the probability of what was recorded, which weighs a mixture's co
 import functools
 import math
 
-import numba
 import numpy as np
 from scipy.special import ndtri
 
 from unobserved.numerics.arrays import Floats, Ints, Mask
-from unobserved.numerics.normal import sweep
+from unobserved.numerics.compiling import compiled
+from unobserved.numerics.kernel import add_gap_covariances
 
-_compiled = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
+_compiled = compiled("reassoc", "contract", "arcp")
 _PASSES, _ATTEMPTS = 2, 4
 
 
@@ -40,7 +40,8 @@ def constrain(
     logs: Floats,
     precision: Floats,
     pattern: tuple[Mask, Ints, Ints],
-    known: tuple[Floats, Mask, Floats, Floats],
+    known: tuple[Floats, Mask, Mask, Floats, Floats],
+    parts: int,
     scale: Floats,
     points: Floats,
     weights: Floats,
@@ -51,8 +52,10 @@ def constrain(
     pattern
         `missing`, `order` and `starts` of `Patterns`.
     known
-        Each cell's log limit, and whether it shares the remainder; each row's log remainder (NaN
-        for none), and the variance of that.
+        Each cell's log limit, whether it lies above that, and whether it shares the remainder; each
+        row's log remainder (NaN for none), and the variance of that.
+    parts
+        How many columns are parts. The rest are covariates.
     scale
         Multiplies each row's conditional covariance.
     weights
@@ -63,14 +66,14 @@ def constrain(
     Returns each row's log-probability, each cell's variance, and the weighted sum of covariances.
     """
     missing, order, starts = pattern
-    ceiling, shares, remainder, blur = known
+    limits, above, shares, remainder, variance = known
     n, p = logs.shape
     moments = len(weights) > 0
     mass, variances, spread = np.zeros(n), np.zeros((n * moments, p)), np.zeros((p, p))
     block, cov, root = np.zeros((1, p, p)), np.empty((p, p)), np.empty((p, p))
     cells, mean, limit, work = np.empty(p, np.intp), np.empty(p), np.empty(p), np.empty((3, p))
     cloud = np.empty((len(points), p + 1))
-    none, no_rows, one = np.empty(0), np.zeros(2, np.intp), np.ones(1)
+    side, one = np.empty(p), np.ones(1)
     for g in range(len(missing)):
         factored = False
         for i in order[starts[g] : starts[g + 1]]:
@@ -78,7 +81,7 @@ def constrain(
             for j in range(p):
                 if shares[i, j]:
                     cells[m], m = j, m + 1
-                    censored |= ceiling[i, j] < np.inf
+                censored |= limits[i, j] < np.inf
             summed = m if remainder[i] == remainder[i] else 0
             if not (moments or censored or summed):
                 continue
@@ -89,23 +92,24 @@ def constrain(
                 for a in range(m):
                     for b in range(m):
                         block[0, cells[a], cells[b]] = 0.0
-                only = missing[g : g + 1]
-                sweep(logs[:0], precision, only, no_rows, no_rows, none, one, block, none)
+                add_gap_covariances(precision, missing[g : g + 1], one, block)
                 factored = True
             for a in range(m):
-                mean[a], limit[a] = logs[i, cells[a]], ceiling[i, cells[a]]
+                mean[a], limit[a] = logs[i, cells[a]], limits[i, cells[a]]
+                side[a] = -1.0 if above[i, cells[a]] else 1.0
                 for b in range(m):
                     cov[a, b] = scale[i] * block[0, cells[a], cells[b]]
-            levelless = summed > 0 and m == p  # a limit means nothing until the total sets a level
+            # In a row with no observed part, a limit means nothing until the total sets a level.
+            levelless = summed > 0 and missing[g, :parts].all()
             if censored and not levelless:
-                mass[i] += _truncate(mean, cov, m, limit, moments, work)
+                mass[i] += _truncate(mean, cov, m, limit, side, moments, work)
             if summed:
                 _factor(cov, m, summed, summed - 1, root)
                 mass[i] += _share(
-                    mean, cov, m, summed, root, remainder[i], blur[i], points, cloud, work
+                    mean, cov, m, summed, root, remainder[i], variance[i], points, cloud, work
                 )
             if censored and levelless:
-                mass[i] += _truncate(mean, cov, m, limit, moments, work)
+                mass[i] += _truncate(mean, cov, m, limit, side, moments, work)
             if moments:
                 for a in range(m):
                     logs[i, cells[a]], variances[i, cells[a]] = mean[a], cov[a, a]
@@ -123,9 +127,12 @@ def constrain(
 
 @_compiled
 def _truncate(
-    mean: Floats, cov: Floats, m: int, limit: Floats, refine: bool, work: Floats
+    mean: Floats, cov: Floats, m: int, limit: Floats, side: Floats, refine: bool, work: Floats
 ) -> float:
-    """Match the moments of N(mean, cov) below `limit`; the first pass gives the probability."""
+    """Match the moments of N(mean, cov) below `limit`, or above it where `side` is −1.
+
+    The first pass gives the log-probability.
+    """
     site_precision, site_pull, column = work[0], work[1], work[2]
     mass = 0.0
     for repeat in range(_PASSES if refine and m > 1 else 1):
@@ -136,7 +143,7 @@ def _truncate(
                 site_precision[a] = site_pull[a] = 0.0
             variance = 1 / (1 / cov[a, a] - site_precision[a])
             middle = variance * (mean[a] / cov[a, a] - site_pull[a])
-            z = (limit[a] - middle) / math.sqrt(variance)
+            z = side[a] * (limit[a] - middle) / math.sqrt(variance)
             if z > -25:
                 below = math.erfc(-z / math.sqrt(2)) / 2
                 mills = math.exp(-z * z / 2) / (math.sqrt(2 * math.pi) * below)
@@ -146,7 +153,7 @@ def _truncate(
                 log_below = -z * z / 2 - math.log(-z * math.sqrt(2 * math.pi))
             if repeat == 0:
                 mass += log_below
-            new_mean, new_variance = middle - mills * math.sqrt(variance), kept * variance
+            new_mean, new_variance = middle - side[a] * mills * math.sqrt(variance), kept * variance
             site_precision[a] = 1 / new_variance - 1 / variance
             site_pull[a] = new_mean / new_variance - middle / variance
             shift, change = new_mean - mean[a], new_variance - cov[a, a]
@@ -185,7 +192,7 @@ def _share(
     summed: int,
     root: Floats,
     remainder: float,
-    blur: float,
+    noise_variance: float,
     points: Floats,
     cloud: Floats,
     work: Floats,
@@ -193,7 +200,9 @@ def _share(
     """Match the moments given that the first `summed` cells add up to exp(`remainder`)."""
     last = summed - 1
     count = len(points) if last else 1
-    doubt = root[last, last] ** 2 + blur + 1e-14  # of the remainder, given the split
+    uncertainty = (
+        root[last, last] ** 2 + noise_variance + 1e-14
+    )  # of the remainder, given the split
     middle, width, split = work[0], work[1], work[2]
     for b in range(last):
         middle[b], width[b] = 0.0, 1.0
@@ -213,8 +222,8 @@ def _share(
                     amount += math.exp(y - mean[last])
             miss = remainder - mean[last] - math.log(amount)
             for a in range(m):
-                cloud[s, a] += root[last, a] * (root[last, last] * miss / doubt)
-            cloud[s, m] = (cost + miss * miss / doubt) / 2
+                cloud[s, a] += root[last, a] * (root[last, last] * miss / uncertainty)
+            cloud[s, m] = (cost + miss * miss / uncertainty) / 2
             least = min(least, cloud[s, m])
         weight = squares = 0.0
         for s in range(count):
@@ -241,6 +250,8 @@ def _share(
             total = 0.0
             for s in range(count):
                 total += cloud[s, m] * (cloud[s, a] - mean[a]) * (cloud[s, b] - mean[b])
-            cov[a, b] += total / weight + root[last, a] * root[last, b] * blur / doubt
+            cov[a, b] += (
+                total / weight + root[last, a] * root[last, b] * noise_variance / uncertainty
+            )
             cov[b, a] = cov[a, b]
-    return math.log(weight / count / math.sqrt(2 * math.pi * doubt)) - least
+    return math.log(weight / count / math.sqrt(2 * math.pi * uncertainty)) - least

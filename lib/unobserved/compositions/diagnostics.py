@@ -1,19 +1,21 @@
 """Each method's error on the user's own table."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from unobserved.compositions.data import read_request
+from unobserved.compositions.data import Options, read_request
 from unobserved.compositions.geometry import centre
-from unobserved.compositions.methods import METHODS, check_neighbours, fill_parts
-from unobserved.compositions.parts import Limits, Parts
+from unobserved.compositions.methods import METHODS, MODELS, check_neighbours, fill_parts
+from unobserved.compositions.parts import Parts
 from unobserved.compositions.stack import hide
-from unobserved.compositions.totals import Total, conceal
-from unobserved.core.errors import InputError, check_choice, check_share
+from unobserved.compositions.totals import conceal
+from unobserved.core.errors import InputError, check_choice, check_share, random_generator
 from unobserved.numerics.arrays import Mask, Seed
 from unobserved.numerics.threads import single_threaded
 
@@ -26,30 +28,37 @@ def cross_validate(
     table: pd.DataFrame,
     *,
     methods: Iterable[str] = tuple(METHODS),
-    parts: Iterable[Hashable] | None = None,
-    total: Total = "auto",
-    limits: Limits = None,
-    zeros: str = "refuse",
-    drop_sparse: bool = False,
     k: int | None = None,
     level: float = 0.95,
     rng: Seed = 0,
+    **options: Any,
 ) -> pd.DataFrame:
     """Hide up to a tenth of the observed cells, in several rounds, for each method to impute.
 
-    Gives a row for each `method`: its mean Aitchison distance over the `rows` with hidden cells as
-    `estimate`, with `se`, `lower` and `upper`; the `coverage` of its intervals; and, if it cannot
-    run on this table, the `problem`. The other options are those of `impute_parts`.
+    A row with a total loses at least two cells, as one would follow from the rest. The options are
+    those of `impute_parts`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `method`: its mean Aitchison distance over the `rows` with hidden cells as
+        `estimate`, with `se`, `lower` and `upper`; the `coverage` of its intervals; and, if it
+        cannot run on this table, the `problem`.
+
+    Examples
+    --------
+    >>> from unobserved import example
+    >>> scores = cross_validate(example("hongite"), methods=["knn", "em"])
+    >>> scores.set_index("method")["estimate"].idxmin()
+    'em'
     """
     methods = [methods] if isinstance(methods, str) else list(methods)
     for method in methods:
         check_choice("method", method, METHODS)
     check_share("level", level)
     check_neighbours(k)
-    request = read_request(
-        table, parts=parts, total=total, limits=limits, zeros=zeros, drop_sparse=drop_sparse
-    )
-    known, generator = request.parts, np.random.default_rng(rng)
+    request = read_request(table, Options(**options))
+    known, generator = request.parts, random_generator(rng)
     if len(known.index) > MAX_ROWS:
         known = known.take(np.sort(generator.choice(len(known.index), MAX_ROWS, replace=False)))
     masks = [hide(known, generator)]
@@ -79,6 +88,8 @@ def _score(
     seed: int,
 ) -> dict[str, object]:
     distances, covered, rng = [], [], np.random.default_rng(seed)
+    if method not in MODELS:
+        known = replace(known, covariates=known.covariates[:, :0])
     for hidden in masks:
         rest = conceal(known, hidden)
         filled = fill_parts(rest, method, rng=rng, ratios=ratios, k=k)

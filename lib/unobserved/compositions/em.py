@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln
 
-from unobserved.compositions.geometry import centre, pivot_basis
+from unobserved.compositions.covariates import SPREAD
+from unobserved.compositions.geometry import pivot_basis
 from unobserved.compositions.model import Component, Evidence, Mixture, Posterior
 from unobserved.compositions.totals import SUBSTITUTE
 from unobserved.numerics.arrays import Floats
@@ -37,7 +38,7 @@ class ComponentFit:
 
 def fit_normal(rows: Evidence, *, ratios: bool, max_iter: int, tol: float) -> ComponentFit:
     """The logistic normal, started from independent parts."""
-    start = Component(*_target(rows), np.inf, ratios)
+    start = Component(*_target(rows), np.inf, rows.parts * ratios)
     return refit(rows, start, max_iter=max_iter, tol=tol, warm_up=3)
 
 
@@ -54,9 +55,11 @@ def refit(
 
     For the first `warm_up` steps κ is 1, so that a start at the target does not confirm itself.
     """
-    (mean, target), ratios = _target(rows), start.ratios
+    mean, target = _target(rows)
     weights = np.ones(len(rows)) if weights is None else weights
-    basis = pivot_basis(len(mean)) if ratios else np.eye(len(mean))
+    basis = np.eye(len(mean))[:, bool(start.ratios) :]
+    if start.ratios:
+        basis[: start.ratios, : start.ratios - 1] = pivot_basis(start.ratios)
     whiten = np.linalg.solve(np.linalg.cholesky(basis.T @ target @ basis), basis.T)
     informed = (rows.observed.mean() / len(mean)) ** 1.5  # roughly, what gaps leave of a covariance
     choose = _strength(informed * len(rows), len(whiten))
@@ -64,7 +67,7 @@ def refit(
     strength, pace, before = 1.0, 1.0, np.empty(0)
     for step in range(max_iter):
         posterior = current.given(rows, weights, points=_FIT_POINTS)
-        mean, scatter = _moments(posterior, ratios)
+        mean, scatter = _moments(posterior, start)
         count = posterior.weights.sum()
         if settled := step >= warm_up:
             # Filled gaps echo the current fit, and must not count as evidence for it.
@@ -87,8 +90,7 @@ def refit(
 
 def start_mixture(logs: Floats, base: Component, size: int, rng: np.random.Generator) -> Mixture:
     """Components at the centres of a few k-means steps on completed rows, half whitened."""
-    cov = centre(centre(base.cov).T) if base.ratios else base.cov
-    logs = centre(logs) if base.ratios else logs
+    cov, logs = base.project(base.project(base.cov).T), base.project(logs)
     variance, axes = np.linalg.eigh(cov)
     z = (logs - logs.mean(axis=0)) @ axes / variance.clip(min=1e-6 * variance.max()) ** 0.25
     centres = z[rng.choice(len(z), size, replace=False)]
@@ -112,11 +114,11 @@ def improve(
     sorted_by = rows
     if rows.constrained:  # sorting rows by their expected non-detects is as good, and far quicker
         expected = base.given(rows, np.ones(len(rows)), points=_FIT_POINTS).logs
-        sorted_by = rows.knowing(np.isfinite(rows.ceiling), expected)
+        sorted_by = rows.knowing(np.isfinite(rows.limits), expected)
     for _ in range(steps):
         own = list(mixture.given(rows, mixture.membership(sorted_by) * weights))
         counts = np.array([shares.sum() for _, _, shares, _ in own])
-        means, scatters = zip(*(_moments(posterior, base.ratios) for *_, posterior in own))
+        means, scatters = zip(*(_moments(posterior, base) for *_, posterior in own))
         target = 0.7 * sum(scatters) / counts.sum() + 0.3 * base.cov
         components = tuple(
             Component(
@@ -128,18 +130,18 @@ def improve(
     return mixture
 
 
-def _moments(posterior: Posterior, ratios: bool) -> tuple[Floats, Floats]:
+def _moments(posterior: Posterior, model: Component) -> tuple[Floats, Floats]:
     """The weighted mean of the rows, and their expected scatter about it."""
-    logs, weights = centre(posterior.logs) if ratios else posterior.logs, posterior.weights
+    logs, weights = model.project(posterior.logs), posterior.weights
     mean = weights @ logs / weights.sum()
     rows = (logs - mean) * np.sqrt(weights)[:, None]
-    spread = centre(centre(posterior.spread).T) if ratios else posterior.spread
-    return mean, rows.T @ rows + spread
+    return mean, rows.T @ rows + model.project(model.project(posterior.spread).T)
 
 
 def _target(rows: Evidence) -> tuple[Floats, Floats]:
     """A rough mean, and the covariance of independent parts that share a level."""
-    logs = np.where(np.isfinite(rows.ceiling), rows.ceiling + np.log(SUBSTITUTE), rows.logs)
+    past = rows.limits + np.where(rows.above, -1, 1) * np.log(SUBSTITUTE)
+    logs = np.where(np.isfinite(past), past, rows.logs)[:, : rows.parts]
     seen = ~np.isnan(logs)
     logs, by_part, by_row = np.where(seen, logs, 0), seen.sum(axis=0), seen.sum(axis=1)
     level = np.zeros((len(logs), 1))
@@ -148,7 +150,11 @@ def _target(rows: Evidence) -> tuple[Floats, Floats]:
         level = (((logs - mean) * seen).sum(axis=1) / by_row.clip(min=1))[:, None]
     squares = (((logs - mean - level) * seen) ** 2).sum(axis=0)
     usual = squares.sum() / by_part.sum() + 1e-8
-    return mean, np.diag((squares + usual) / by_part.clip(min=1)) + level.var() + 1e-8
+    cov = SPREAD**2 * np.eye(rows.logs.shape[1])
+    cov[: len(mean), : len(mean)] = (
+        np.diag((squares + usual) / by_part.clip(min=1)) + level.var() + 1e-8
+    )
+    return np.pad(mean, (0, len(cov) - len(mean))), cov
 
 
 def _strength(count: float, size: int) -> Callable[[Floats], float]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from unobserved.compositions.geometry import pivot_basis
 from unobserved.compositions.parts import Parts
+from unobserved.core.errors import option
 from unobserved.numerics.arrays import Floats
 
 
@@ -21,7 +22,8 @@ def least_squares(parts: Parts, start: Floats, *, max_iter: int, tol: float) -> 
     gaps = unknown.sum(axis=0)
     parts.refuse(
         unknown & (parts.observed.sum(axis=0) < size),
-        f"cannot be regressed on the others: fewer than {size} rows record it. Use method='auto'.",
+        f"cannot be regressed on the others: fewer than {size} rows record it. "
+        f"Use {option('method', 'auto')}.",
     )
     logs = np.log(np.where(start > 0, start, np.exp(np.nanmean(parts.logs, axis=0))))
     offset = logs.mean(axis=0)

@@ -12,11 +12,12 @@ Hron, Templ and Filzmoser (2010), *Imputation of missing values for compositiona
 classical and robust methods*.
 """
 
-import numba
 import numpy as np
 
 from unobserved.compositions.parts import Parts
+from unobserved.core.errors import option
 from unobserved.numerics.arrays import Floats, Ints
+from unobserved.numerics.compiling import compiled
 
 DISTANCES = ("manhattan", "aitchison")
 _TIE = 1e-12  # distances this close differ only by rounding
@@ -37,12 +38,12 @@ def knn(parts: Parts, *, k: int, distance: str) -> Floats:
     parts.refuse(
         np.isnan(filled) & ~parts.determined,
         f"has fewer than k = {k} donors: rows that record it and all that this row records. "
-        "Lower k, or use method='auto'.",
+        f"Lower k, or use {option('method', 'auto')}.",
     )
     return np.where(parts.determined, parts.remainder[:, None], filled)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _fill(
     filled: Floats,
     values: Floats,

@@ -20,7 +20,7 @@ import numpy as np
 from unobserved.compositions.geometry import centre
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.totals import settle
-from unobserved.core.errors import InputError
+from unobserved.core.errors import InputError, option
 from unobserved.numerics.arrays import Floats, Ints
 
 EXPLAINED = 0.95
@@ -83,7 +83,7 @@ def _neighbourhoods(parts: Parts, k: int) -> Iterator[tuple[Ints, Floats]]:
     if len(donors) < k:
         raise InputError(
             f"This method needs k = {k} complete rows, and the table has {len(donors):,}. "
-            "Lower k, or use method='auto', which needs none."
+            f"Lower k, or use {option('method', 'auto')}, which needs none."
         )
     todo = np.flatnonzero(parts.unknown.any(axis=1))
     offset = donors.mean(axis=0)

@@ -6,14 +6,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from unobserved.compositions.ensemble import Ensemble, fit_em, quantile
+from unobserved.compositions.geometry import centre
 from unobserved.compositions.iterative import least_squares
 from unobserved.compositions.knn import knn
 from unobserved.compositions.local import pcr, simplex_mean
 from unobserved.compositions.model import Evidence
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.stack import can_choose, fit_stack
-from unobserved.compositions.totals import settle
-from unobserved.core.errors import check_count, check_limit
+from unobserved.compositions.totals import INSIDE, settle
+from unobserved.core.errors import InputError, check_count, check_limit, option
 from unobserved.numerics.arrays import Floats
 
 METHODS = {
@@ -40,21 +41,52 @@ class Filled:
     model: Ensemble | None = None
     moments: tuple[Floats, Floats] | None = None  # mean and sd of the unknown cells' logarithms
 
+    def quantiles(self, parts: Parts, z: Floats | float, stretch: float) -> Floats:
+        """The logarithm of each unknown cell, row by row, at the normal score `z`."""
+        assert self.model is not None and self.moments is not None
+        (mean, sd), (rows, columns) = self.moments, parts.unknown.nonzero()
+        most = np.where(parts.summed[columns], (parts.remainder + 5 * parts.noise)[rows], np.nan)
+        most, above = (
+            np.log(np.fmin(most, parts.ceilings[rows, columns])),
+            parts.above[rows, columns],
+        )
+        limits = np.where(above, np.log(parts.limits[rows, columns]), most)
+        points, bound = mean + z * sd * stretch, np.isfinite(limits)
+        distance, spread = np.where(above, mean - limits, limits - mean), sd * stretch
+        if (past := (parts.censored & ~parts.determined)[rows, columns]).any():
+            distance[past], spread[past] = self.model.widen(distance[past], sd[past])
+        z = np.broadcast_to(z, mean.shape)[bound]
+        points[bound] = quantile(limits[bound], above[bound], distance[bound], spread[bound], z)
+        return np.minimum(points, most)
+
     def intervals(self, parts: Parts, level: float) -> tuple[Floats, Floats, Floats]:
         """The standard error, and the lower and upper ends, of each unknown cell, row by row."""
         estimate = self.values[parts.unknown]
         if self.model is None or self.moments is None:
             return estimate * np.nan, estimate * np.nan, estimate * np.nan
-        mean, sd = self.moments[0], self.moments[1] * self.model.stretch(level)
-        most = (parts.remainder + 5 * parts.noise)[parts.unknown.nonzero()[0]]
-        most = np.fmin(parts.limits[parts.unknown], most)
-        z = ndtri((1 + level) / 2)
-        lower, upper = (np.exp(quantile(mean, sd, np.log(most), end)) for end in (-z, z))
-        return (
-            estimate * sd,
-            np.minimum(lower, estimate),
-            np.maximum(upper.clip(max=most), estimate),
-        )
+        z, stretch = ndtri((1 + level) / 2), self.model.stretch(level)
+        lower, upper = (np.exp(self.quantiles(parts, end, stretch)) for end in (-z, z))
+        sd, past = self.moments[1] * stretch, (parts.censored & ~parts.determined)[parts.unknown]
+        if past.any():
+            distance = abs(self.moments[0] - np.log(parts.limits[parts.unknown]))
+            sd[past] = self.model.widen(distance[past], self.moments[1][past])[1]
+        lower = np.minimum(np.maximum(lower, parts.floors[parts.unknown]), estimate)
+        upper = np.maximum(np.minimum(upper, parts.ceilings[parts.unknown]), estimate)
+        return estimate * sd, lower, upper
+
+    def expected_error(self, parts: Parts) -> float | None:
+        """The mean Aitchison distance of the filled rows from draws of their unknown cells."""
+        if self.model is None or not parts.unknown.any():
+            return None
+        rng, misses = np.random.default_rng(0), self.model.misses
+        cells, past = parts.unknown[parts.unknown.any(axis=1)], parts.censored[parts.unknown]
+        errors = np.zeros((min(50, 1 + 5_000 // len(cells)), *cells.shape))
+        for each in errors:
+            z = rng.standard_normal(len(past))
+            z = np.where(past, z, rng.choice(misses, len(z))) if len(misses) else z
+            each[cells] = self.quantiles(parts, z, self.model.allowance)
+        errors[:, cells] -= np.log(self.values[parts.unknown])
+        return float(np.linalg.norm(centre(errors), axis=2).mean())
 
 
 def check_neighbours(k: int | None) -> None:
@@ -83,10 +115,13 @@ def fill_parts(
             model = fit_em(parts, ratios=ratios, max_iter=max_iter, tol=tol)
         return fill_from(model, parts)
 
+    if parts.covariates.size:
+        raise InputError(f"Only a model can use covariates. Use {option('method', 'auto')}.")
     converged, complete = True, max(1, int(parts.observed.all(axis=1).sum()))
     parts.refuse(
         parts.unknown & ~parts.determined & ~parts.observed.any(axis=1, keepdims=True),
-        "has no observed part beside it to find neighbours by. Use method='auto' or drop_sparse.",
+        "has no observed part beside it to find neighbours by. "
+        f"Use {option('method', 'auto')} or {option('drop_sparse', True)}.",
     )
     if not (parts.unknown & ~parts.determined).any():
         values = np.where(parts.unknown, parts.remainder[:, None], parts.values)
@@ -106,7 +141,7 @@ def fill_from(model: Ensemble, parts: Parts) -> Filled:
     """Complete `usable` parts from a model that is already fitted."""
     parts.refuse(
         parts.unknown
-        & (model.base.ratios & ~parts.observed.any(axis=1) & np.isnan(parts.total))[:, None],
+        & (bool(model.base.ratios) & ~parts.observed.any(axis=1) & np.isnan(parts.total))[:, None],
         "has neither an observed part nor a total to set its scale. Give the row a total.",
     )
     rows = np.flatnonzero(parts.unknown.any(axis=1))
@@ -119,5 +154,7 @@ def fill_from(model: Ensemble, parts: Parts) -> Filled:
 def from_logs(parts: Parts, logs: Floats) -> Floats:
     """A model's logarithms as cells that meet each total, unless its noise rivals the remainder."""
     firm = np.where(parts.remainder > 10 * parts.noise, parts.total, np.nan)
-    guess = np.minimum(np.exp(logs), parts.limits * (1 - 1e-9))
+    guess = np.exp(logs)
+    if parts.censored.any():
+        guess = guess.clip(parts.floors * (1 + INSIDE), parts.ceilings * (1 - INSIDE))
     return settle(replace(parts, total=firm), guess)

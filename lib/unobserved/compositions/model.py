@@ -2,7 +2,8 @@
 
 Where totals are known, a row's level says nothing new, and only its log-ratios are modelled: the
 precision is then flat along (1, …, 1). Otherwise levels are modelled too, as they often say much.
-The logistic normal is the case of one component with infinite degrees of freedom.
+Covariates are further columns. The logistic normal is the case of one component with infinite
+degrees of freedom.
 """
 
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from unobserved.compositions.constraints import constrain, splits
+from unobserved.compositions.geometry import centre
 from unobserved.compositions.parts import Parts
 from unobserved.numerics.arrays import Floats, Ints, Mask
 from unobserved.numerics.normal import fill, invert
@@ -28,35 +30,37 @@ _NONE, _NO_NOISE = np.empty(0), np.empty((0, 0))
 class Evidence:
     """What is recorded of some rows, on the log scale."""
 
-    logs: Floats  # (rows, parts); NaN where there is none
-    ceiling: Floats  # (rows, parts): log limits
-    unknown: Mask  # (rows, parts): the cells with no logarithm, but for true zeros
-    remainder: Floats  # (rows,): the log of what the unknown cells add up to, or NaN
-    blur: Floats  # (rows,): the variance of that
+    logs: Floats  # (rows, columns): the parts, then any covariates; NaN where there is none
+    limits: Floats  # (rows, columns): log limits, infinite for none
+    above: Mask  # (rows, columns): where a cell lies above its limit
+    sharing: Mask  # (rows, columns): the unknown cells that share a remainder
+    remainder: Floats  # (rows,): the log of what those add up to, or NaN
+    variance: Floats  # (rows,): of that
+    parts: int  # how many columns are parts
 
     @classmethod
     def of(cls, parts: Parts) -> Self:
-        left = np.where(parts.unknown.any(axis=1), parts.remainder, np.nan)
-        blur = (parts.noise / left) ** 2
-        return cls(parts.logs, np.log(parts.limits), parts.unknown, np.log(left), blur)
+        left = np.where(parts.sharing.any(axis=1), parts.remainder, np.nan)
+        cells: list[np.ndarray] = [parts.logs, np.log(parts.limits), parts.above, parts.sharing]
+        if parts.covariates.size:
+            none = np.zeros(parts.covariates.shape, dtype=bool)
+            more = (parts.covariates, none + np.inf, none, none)
+            cells = [np.hstack(pair) for pair in zip(cells, more)]
+        logs, limits, above, sharing = map(np.ascontiguousarray, cells)
+        variance = (parts.noise / left) ** 2
+        return cls(logs, limits, above, sharing, np.log(left), variance, len(parts.names))
 
     def __len__(self) -> int:
         return len(self.logs)
 
     def take(self, rows: Ints) -> Self:
-        arrays: tuple[np.ndarray, ...] = (
-            self.logs,
-            self.ceiling,
-            self.unknown,
-            self.remainder,
-            self.blur,
-        )
-        return type(self)(*(array.take(rows, axis=0) for array in arrays))
+        fields = ("logs", "limits", "above", "sharing", "remainder", "variance")
+        return replace(self, **{name: getattr(self, name).take(rows, axis=0) for name in fields})
 
     def without_totals(self) -> Self:
         """Quicker to fit to: a total fills a lone gap, and is otherwise set aside."""
-        lone = (self.unknown.sum(axis=1) == 1) & np.isfinite(self.remainder)
-        rows = self.knowing(self.unknown & lone[:, None], self.remainder[:, None])
+        lone = (self.sharing.sum(axis=1) == 1) & np.isfinite(self.remainder)
+        rows = self.knowing(self.sharing & lone[:, None], self.remainder[:, None])
         return replace(rows, remainder=np.full(len(self), np.nan))
 
     def knowing(self, cells: Mask, logs: Floats) -> Self:
@@ -64,8 +68,8 @@ class Evidence:
         return replace(
             self,
             logs=np.where(cells, logs, self.logs),
-            ceiling=np.where(cells, np.inf, self.ceiling),
-            unknown=self.unknown & ~cells,
+            limits=np.where(cells, np.inf, self.limits),
+            sharing=self.sharing & ~cells,
         )
 
     @cached_property
@@ -81,7 +85,7 @@ class Evidence:
 
     @cached_property
     def constrained(self) -> bool:
-        return bool(np.isfinite(self.remainder).any() or np.isfinite(self.ceiling).any())
+        return bool(np.isfinite(self.remainder).any() or np.isfinite(self.limits).any())
 
 
 class Posterior(NamedTuple):
@@ -101,7 +105,13 @@ class Component:
     mean: Floats
     cov: Floats
     df: float
-    ratios: bool  # whether only log-ratios are modelled
+    ratios: int  # how many leading columns are modelled by their log-ratios alone: the parts, or 0
+
+    def project(self, logs: Floats) -> Floats:
+        """Rows less the level that is not modelled, if any."""
+        if self.ratios in (0, logs.shape[1]):
+            return centre(logs) if self.ratios else logs
+        return np.hstack([centre(logs[:, : self.ratios]), logs[:, self.ratios :]])
 
     @cached_property
     def _inverse(self) -> tuple[Floats, float]:
@@ -109,9 +119,15 @@ class Component:
         cov = self.cov + _FLOOR * np.eye(size)
         if not self.ratios:
             return invert(cov)
-        across = cov.mean(axis=0)
-        precision, logdet = invert(cov - across - across[:, None] + across.mean() + 1 / size)
-        return precision - (1 - _FLAT * (1 + 1e-5 * precision.trace())) / size, logdet
+        level = np.eye(size) - self.project(np.eye(size))
+        precision, logdet = invert(self.project(self.project(cov).T) + level)
+        return precision - (1 - _FLAT * (1 + 1e-5 * precision.trace())) * level, logdet
+
+    def residuals(self, rows: Evidence) -> Floats:
+        """Each observed part's standardized residual, given the rest of its row."""
+        precision, logs = self._inverse[0], self.given(rows, np.ones(len(rows)), points=16).logs
+        scores = (logs - self.mean) @ precision / np.sqrt(precision.diagonal())
+        return scores[:, : rows.parts][~np.isnan(rows.logs[:, : rows.parts])]
 
     def given(
         self,
@@ -132,7 +148,7 @@ class Component:
         if self.df == np.inf:
             scale, misfit = np.ones(len(rows)), distance
         else:
-            freedom = self.df + rows.observed - self.ratios
+            freedom = self.df + rows.observed - bool(self.ratios)
             scale, misfit = (self.df + distance) / freedom, freedom * np.log1p(distance / self.df)
         density = -(misfit + logdets[patterns.labels] + logdet) / 2
         if not (len(weights) or rows.constrained):
@@ -143,7 +159,8 @@ class Component:
             logs,
             precision,
             (patterns.missing, patterns.order, patterns.starts),
-            (rows.ceiling, rows.unknown, rows.remainder, rows.blur),
+            (rows.limits, rows.above, rows.sharing, rows.remainder, rows.variance),
+            rows.parts,
             scale,
             splits(points, len(precision)),
             weights,

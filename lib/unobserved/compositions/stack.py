@@ -42,7 +42,8 @@ def hide(parts: Parts, rng: np.random.Generator) -> Mask:
     """
     seen, gaps = parts.observed.sum(axis=1), (parts.unknown & ~parts.censored).sum(axis=1)
     least = np.maximum(np.where(np.isfinite(parts.total), 2, 1), round(0.1 * len(parts.names)))
-    usual = rng.choice(gaps[gaps > 0], len(seen)) if gaps.any() else least
+    open_gaps = gaps[(gaps > 0) & ~parts.determined.any(axis=1)]
+    usual = rng.choice(open_gaps, len(seen)) if len(open_gaps) else least
     lots = np.where(seen > least, usual.clip(least, np.maximum(least, seen // 2)), 0)
     # Rows with no gap go first, but half of the complete ones are spared, as neighbours need them.
     order = np.lexsort([rng.random(len(seen)), gaps > 0])
@@ -93,7 +94,8 @@ def fit_stack(
     truth = np.concatenate([each.truth for each in rounds])
 
     def trial(models: list[Mixture]) -> Floats:
-        return np.hstack([model.predict(each.tested) for model, each in zip(models, rounds)])
+        predicted = [model.predict(each.tested) for model, each in zip(models, rounds)]
+        return np.hstack(predicted)[..., : whole.parts]
 
     moments = np.array([trial([each.singles[i].mixture for each in rounds]) for i in (0, 1)])
     weights, distances = _score(moments[:, 0], truth)
@@ -125,7 +127,7 @@ def fit_stack(
         training=training,
         converged=normal.converged and student.converged,
         scores=pd.DataFrame(scores, names),
-        misses=abs(mean - truth[hidden]) / np.sqrt((square - mean**2).clip(min=1e-12)),
+        misses=(truth[hidden] - mean) / np.sqrt((square - mean**2).clip(min=1e-12)),
     )
 
 

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from unobserved.compositions.fit import impute_parts
+from unobserved.compositions.limits import Limits
 from unobserved.compositions.methods import MODELS
-from unobserved.compositions.parts import Limits
 from unobserved.core.errors import check_choice
 from unobserved.numerics.arrays import Seed
 

@@ -20,6 +20,7 @@ MAX_POINTS = 3000
 MAX_PARTS = 30
 MAX_ARROWS = 15
 
+_KINDS = {"missing": BLUE, "below limit": ORANGE, "above limit": RED, "true zero": GREY}
 _CORNERS = np.array([[0.5, math.sqrt(0.75)], [0, 0], [1, 0]])
 
 
@@ -91,23 +92,23 @@ def biplot(table: pd.DataFrame, *, marked: pd.Series | None = None) -> Figure:
 
 @themed
 def unrecorded(result: Imputation) -> Figure:
-    """The share of each part's cells that are missing, below a limit, or true zeros."""
+    """The share of each part's cells that are missing, past a limit, or true zeros."""
     counts = result.counts
     shares = counts.drop(columns="observed").div(counts.sum(axis=1), axis=0)
     shares = shares[shares.any(axis=1)] if shares.any(axis=None) else shares
     shown = shares.loc[shares.sum(axis=1).nlargest(MAX_PARTS).index]
     figure, ax = canvas(height=1.3 + 0.2 * len(shown))
     y, left = np.arange(len(shown)), np.zeros(len(shown))
-    for (kind, share), colour in zip(shown.items(), (BLUE, ORANGE, GREY)):
+    for kind, share in shown.items():
         if share.any():
-            ax.barh(y, share, left=left, color=colour, label=str(kind).capitalize())
+            ax.barh(y, share, left=left, color=_KINDS[str(kind)], label=str(kind).capitalize())
             left = left + share.to_numpy()
     ax.set_yticks(y, shorten(shown.index))
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=_cut("Share of the part's cells", len(shares)))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(False, axis="y")
     if left.any():
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, borderaxespad=0)
     return figure
 
 
@@ -119,7 +120,7 @@ def filled(result: Imputation) -> Figure:
     figure, ax = canvas(height=1.4 + 0.3 * len(names))
     for y, name in enumerate(names):
         for imputed, colour, label in ((False, BLUE, "Observed"), (True, RED, "Imputed")):
-            cells = result.data[name][(result.filled[name] == imputed).to_numpy()]
+            cells = result.wide[name][(result.filled[name] == imputed).to_numpy()]
             cells = np.sort(cells[cells > 0])
             cells = cells[np.linspace(0, len(cells) - 1, min(len(cells), 300)).astype(int)]
             place = np.full(len(cells), y + (0.18 if imputed else -0.18))

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from unobserved.compositions.data import read_request
+from unobserved.compositions.data import Options, read_request
 from unobserved.compositions.geometry import centre, ilr_inv, pivot_basis
 from unobserved.compositions.methods import METHODS, check_neighbours, fill_parts, from_logs
 from unobserved.compositions.model import Component, Evidence, Mixture
@@ -121,14 +121,14 @@ def replicate(
                 f"the paper's methods need k = {k}. Lower the share or k, or raise `rows`."
             )
     seeds, lines = np.random.default_rng(rng).integers(2**32, size=replications), []
-    index, names, basis = pd.RangeIndex(rows), pd.RangeIndex(PARTS), pivot_basis(PARTS)
+    basis = pivot_basis(PARTS)
     for correlation, share in settings:
-        truth = Component(np.zeros(PARTS), basis @ _cov(correlation) @ basis.T, np.inf, True)
+        truth = Component(np.zeros(PARTS), basis @ _cov(correlation) @ basis.T, np.inf, PARTS)
         oracle = Mixture((truth,), np.ones(1), points=512)
         for number, seed in enumerate(seeds):  # settings share random numbers, to compare closely
             generator = np.random.default_rng(seed)
             values, cells = simulate(correlation, share, rows=rows, rng=generator)
-            whole = Parts(index, names, values, np.full(values.shape, np.inf), np.ones(rows))
+            whole = Parts.of(values, total=1)
             for total, parts in _cases(whole, cells).items():
                 found = _all_methods(parts, k, generator)
                 found["oracle"] = from_logs(parts, oracle.predict(Evidence.of(parts))[0])
@@ -180,7 +180,7 @@ def verdict(clear: pd.Series) -> bool | str | None:
 
 
 def _complete(table: pd.DataFrame) -> Parts:
-    request = read_request(table, parts=None, total="auto", limits=None, zeros="keep")
+    request = read_request(table, Options(zeros="keep"))
     request.recorded.refuse(
         ~request.recorded.observed,
         "is missing or zero, and this study needs a complete table to know the truth. "
