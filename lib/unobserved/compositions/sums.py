@@ -41,7 +41,7 @@ def find_closure(values: Floats, likely: Mask, joins: Mask, totals: Mask) -> Flo
             signs = np.zeros(len(pool))
             signs[pool] = found
             if (signs > 0).sum() > 2 or 2 * likely[signs > 0].sum() >= likely.sum():
-                return signs
+                return _settle_small(values, signs, likely, joins)
             pool = pool & (signs == 0)  # such as an interval's start, length and end
         elif len(rows) >= min(_ENOUGH_ROWS, len(values)):
             break
@@ -54,24 +54,52 @@ def find_closure(values: Floats, likely: Mask, joins: Mask, totals: Mask) -> Flo
 
 def _search(x: Floats, likely: Mask, joins: Mask, totals: Mask) -> Floats:
     """The signs that close the complete rows `x`, or zeros."""
-    starts = [likely.astype(float)] + [joins.astype(float)] * bool((joins != likely).any())
-    centred, size = x - x.mean(axis=0), x.std(axis=0) + 1e-300
-    if len(x) > x.shape[1]:  # least squares is not robust, but is not misled by correlated columns
-        weakest = np.linalg.eigh((centred / size).T @ (centred / size))[1][:, 0]
-        slopes = weakest / size * size[abs(weakest).argmax()] / abs(weakest).max()
-        slopes = (slopes if np.sign(slopes.clip(-2, 2).round()).sum() > 0 else -slopes).round()
+    starts = [likely, joins] if (joins != likely).any() else [likely]
+    if len(x) > x.shape[1] + 1:
+        slopes = _tightest_relation(x)
         if ((slopes == -1) & totals).sum() < 2:
-            starts.append(((slopes == 1) & joins) - 1.0 * ((slopes == -1) & totals))
-    ends = [_descend(x, start, joins, totals) for start in starts if (start > 0).sum() > 1]
+            starts.append(1 * ((slopes == 1) & joins) - ((slopes == -1) & totals))
+    ends = [_descend(x, 1.0 * start, joins, totals) for start in starts if (start > 0).sum() > 1]
     closed = [signs for signs in ends if _closes(x, signs)]
-    if not closed:
-        return np.zeros(x.shape[1])
-    signs = max(closed, key=lambda signs: (likely[signs > 0].sum(), -_loss(x @ signs).mean()))
-    small = np.median(x, axis=0) < 0.05 * np.median(x @ (signs > 0))
-    for j in np.flatnonzero(small & joins & (signs >= 0) & (likely != (signs > 0))):
-        harm = _loss(x @ signs + (likely[j] - signs[j]) * x[:, j]) - _loss(x @ signs)
-        if harm.mean() <= 2.5 * harm.std() / np.sqrt(len(x)):  # lost in the sums' own noise
-            signs[j] = likely[j]
+    return max(closed, key=lambda signs: likely[signs > 0].sum(), default=np.zeros(x.shape[1]))
+
+
+def _tightest_relation(x: Floats) -> Floats:
+    """Its coefficients, rounded. Correlated columns can trap a descent, but not least squares."""
+    leverage = (np.linalg.svd(x - x.mean(axis=0), full_matrices=False)[0] ** 2).sum(axis=1)
+    x = x[np.argsort(leverage)[: max(x.shape[1] + 1, int(0.85 * len(x)))]]
+    size = x.std(axis=0) + 1e-300
+    z = (x - x.mean(axis=0)) / size
+    weakest = np.linalg.eigh(z.T @ z + np.diag(size < 1e-12) * len(z))[1][:, 0]
+    slopes = (weakest / size.clip(min=1e-12) * size[abs(weakest).argmax()]) / abs(weakest).max()
+    return slopes.round() * (1 if np.sign(slopes.round()).sum() > 0 else -1)
+
+
+def _settle_small(values: Floats, signs: Floats, likely: Mask, joins: Mask) -> Floats:
+    """Decide each small column on all the rows that bear on it, and by `likely` if they cannot."""
+    middles = np.array(
+        [np.median(each[each >= 0]) if (each >= 0).any() else np.inf for each in values.T]
+    )
+    for j in np.flatnonzero(joins & (signs >= 0) & (middles < 0.1 * middles[signs > 0].sum())):
+        rest = (signs != 0) & (np.arange(len(signs)) != j)
+        without = values[:, rest] @ signs[rest]
+        sums = np.array([without, without + values[:, j]])
+        if (sums := sums[:, ~np.isnan(sums[1])]).shape[1] < 3:
+            continue
+        levels, losses = np.median(sums, axis=1), _loss(sums)
+        aim = 0 if (signs < 0).any() else 10 ** np.round(np.log10(levels[1] + 1e-300))
+        noise = usual_miss(sums.T - levels).min()
+        if middles[j] > 2 * noise > abs(levels - aim).min():
+            losses = np.sqrt(abs(sums - aim))  # it shows in the sums' level as well as their spread
+        gain = losses[0] - losses[1]
+        clear = abs(gain.mean()) > 2.5 * gain.std() / np.sqrt(len(gain)) + 1e-6 * np.sqrt(
+            middles[j]
+        )
+        signs[j] = (
+            gain.mean() > 0
+            if clear
+            else likely[j] or (signs[j] and noise < 1e-9 * abs(levels).max())
+        )
     return signs
 
 

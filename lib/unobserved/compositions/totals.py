@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unobserved.compositions.sums import usual_miss
 from unobserved.compositions.parts import Parts
+from unobserved.compositions.sums import usual_miss
 from unobserved.core.errors import InputError, listing, option, warn
 from unobserved.core.frames import find_column, to_numbers
 from unobserved.numerics.arrays import Floats, Mask
