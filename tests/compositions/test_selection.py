@@ -53,7 +53,7 @@ def test_a_few_bad_rows_are_named_and_the_total_is_kept(soil, error):
 @pytest.mark.parametrize("name", ["Total", "spent"])
 @pytest.mark.parametrize("named", [None, GRAINS])
 def test_a_column_that_the_parts_add_up_to_is_their_total(soil, name, named):
-    truth, gappy, others = soil
+    _, gappy, others = soil
     size = np.random.default_rng(2).lognormal(1, 0.4, 90)
     table = gappy.mul(size, axis=0).join(others).assign(**{name: 100 * size, "income": 130 * size})
     table["income"] += others["height"] / 10
@@ -64,7 +64,7 @@ def test_a_column_that_the_parts_add_up_to_is_their_total(soil, name, named):
 
 
 def test_parts_may_have_any_name(soil):
-    truth, gappy, _ = soil
+    gappy = soil[1]
     names = ["long", "plot", "ID", "OR"]
     for table in (gappy, (100 * gappy).round()):
         found = uo.impute_parts(table.set_axis(names, axis=1))

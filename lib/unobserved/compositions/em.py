@@ -22,6 +22,7 @@ from unobserved.numerics.arrays import Floats
 _STRENGTHS = np.geomspace(0.001, 1000, 41)
 _FIT_POINTS, _SINGLE_POINTS, _MIXTURE_POINTS = 24, 256, 32
 _TEMPERATURE = 1.3
+_CATEGORY_FLOOR = 0.4 * SPREAD**2
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,9 @@ def improve(
 ) -> Mixture:
     """Take a few EM steps. Mixtures stopped early, and then averaged, predict best."""
     strength = len(base.mean) / 2
+    # Without a floor to their variance, components would collapse onto a category's few scores.
+    few = [len(np.unique(scores)) <= 100 for scores in rows.logs[:, rows.parts :].T]
+    floor = np.diag([0] * rows.parts + few) * _CATEGORY_FLOOR
     sorted_by = rows
     if rows.constrained:  # sorting rows by their expected non-detects is as good, and far quicker
         expected = base.given(rows, np.ones(len(rows)), points=_FIT_POINTS).logs
@@ -121,9 +125,7 @@ def improve(
         means, scatters = zip(*(_moments(posterior, base) for *_, posterior in own))
         target = 0.7 * sum(scatters) / counts.sum() + 0.3 * base.cov
         components = tuple(
-            Component(
-                mean, (scatter + strength * target) / (count + strength), base.df, base.ratios
-            )
+            replace(base, mean=mean, cov=(scatter + strength * target) / (count + strength) + floor)
             for mean, scatter, count in zip(means, scatters, counts)
         )
         mixture = replace(mixture, components=components, shares=(counts + 1) / (counts + 1).sum())

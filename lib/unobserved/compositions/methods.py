@@ -65,7 +65,8 @@ class Filled:
         if self.model is None or self.moments is None:
             return estimate * np.nan, estimate * np.nan, estimate * np.nan
         z, stretch = ndtri((1 + level) / 2), self.model.stretch(level)
-        lower, upper = (np.exp(self.quantiles(parts, end, stretch)) for end in (-z, z))
+        # Even a cell that its total fixes is open to the rounding of floating point.
+        lower, upper = (np.exp(self.quantiles(parts, e, stretch) + e * INSIDE) for e in (-z, z))
         sd, past = self.moments[1] * stretch, (parts.censored & ~parts.determined)[parts.unknown]
         if past.any():
             distance = abs(self.moments[0] - np.log(parts.limits[parts.unknown]))

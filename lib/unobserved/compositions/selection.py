@@ -120,7 +120,11 @@ def _amounts(cells: dict[Hashable, Cells], columns: Columns, sure: set[Hashable]
             found.append(name)
         elif not _OTHER.fullmatch(_words(name)) and columns[name].quantity:
             signed = len(np.unique(value[value < 0])) > max(5, len(value) / 10)
-            steady = len(value) > 9 and value.min() > 0 and np.mean(value == np.median(value)) > 0.9
+            steady = (
+                len(value) > 9
+                and value.min() > 0
+                and np.mean(abs(value / np.median(value) - 1) < 1e-9) > 0.9
+            )
             found += [name] * (not signed and not steady)
             small += [name] * (columns[name].kind in ("yes/no", "ordered"))
     whole = sum(not (cells[name].value[:_ROWS] % 1 > 0).any() for name in found) if small else 0

@@ -54,25 +54,33 @@ def find_closure(values: Floats, likely: Mask, joins: Mask, totals: Mask) -> Flo
 
 def _search(x: Floats, likely: Mask, joins: Mask, totals: Mask) -> Floats:
     """The signs that close the complete rows `x`, or zeros."""
-    starts = [likely, joins] if (joins != likely).any() else [likely]
+    starts, none = [likely, joins] if (joins != likely).any() else [likely], np.zeros(x.shape[1])
     if len(x) > x.shape[1] + 1:
-        slopes = _tightest_relation(x)
+        slack, slopes = _tightest_relation(x)
+        if slack > 2 * CANCELLATION**2:
+            return none
         if ((slopes == -1) & totals).sum() < 2:
-            starts.append(1 * ((slopes == 1) & joins) - ((slopes == -1) & totals))
-    ends = [_descend(x, 1.0 * start, joins, totals) for start in starts if (start > 0).sum() > 1]
-    closed = [signs for signs in ends if _closes(x, signs)]
-    return max(closed, key=lambda signs: likely[signs > 0].sum(), default=np.zeros(x.shape[1]))
+            starts.insert(0, 1 * ((slopes == 1) & joins) - ((slopes == -1) & totals))
+    largest = [j for j in np.argsort(-x.mean(axis=0)) if totals[j]][:4]
+    for j in largest:
+        starts.append(1 * (joins & ((x < x[:, [j]]).mean(axis=0) > 0.75)) - np.eye(len(none))[j])
+    ends = (_descend(x, 1.0 * start, joins, totals) for start in starts if (start > 0).sum() > 1)
+    return next((signs for signs in ends if _closes(x, signs)), none)
 
 
-def _tightest_relation(x: Floats) -> Floats:
-    """Its coefficients, rounded. Correlated columns can trap a descent, but not least squares."""
+def _tightest_relation(x: Floats) -> tuple[float, Floats]:
+    """The least variance of a standardized combination of the columns, and its rounded slopes.
+
+    Correlated columns can trap a descent, but not least squares.
+    """
     leverage = (np.linalg.svd(x - x.mean(axis=0), full_matrices=False)[0] ** 2).sum(axis=1)
     x = x[np.argsort(leverage)[: max(x.shape[1] + 1, int(0.85 * len(x)))]]
-    size = x.std(axis=0) + 1e-300
+    size = x.std(axis=0).clip(min=1e-12)
     z = (x - x.mean(axis=0)) / size
-    weakest = np.linalg.eigh(z.T @ z + np.diag(size < 1e-12) * len(z))[1][:, 0]
-    slopes = (weakest / size.clip(min=1e-12) * size[abs(weakest).argmax()]) / abs(weakest).max()
-    return slopes.round() * (1 if np.sign(slopes.round()).sum() > 0 else -1)
+    variances, axes = np.linalg.eigh(z.T @ z / len(z) + np.diag(size == 1e-12))
+    weakest = axes[:, 0] / abs(axes[:, 0]).max()
+    slopes = np.round(weakest / size * size[abs(weakest).argmax()])
+    return variances[0], slopes * (1 if np.sign(slopes).sum() > 0 else -1)
 
 
 def _settle_small(values: Floats, signs: Floats, likely: Mask, joins: Mask) -> Floats:
