@@ -89,8 +89,9 @@ def test_a_part_that_is_mostly_zero_still_closes(soil):
 
 def test_two_wholes_side_by_side_are_refused_with_both(soil, lognormal):
     table = soil[1].join(lognormal(rows=90, parts=3, seed=5, total=100)[0])
-    with pytest.raises(uo.InputError, match=r"parts=\['sand'.*'gravel'\] or parts=\['p0'"):
+    with pytest.raises(uo.InputError, match="more than one composition") as error:
         uo.impute_parts(table)
+    assert all(f"parts={each}" in str(error.value) for each in (GRAINS, ["p0", "p1", "p2"]))
 
 
 def test_an_interval_is_no_composition(lognormal):

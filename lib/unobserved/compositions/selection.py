@@ -101,7 +101,7 @@ def select_parts(
         parts = [name for name in parts if name != total]
         found = Selection(parts, summed, None if steady else total)
         if not named:
-            _refuse_two_wholes(values[:, signs > 0], summed)
+            _refuse_two_wholes(values, index, signs > 0, is_likely & ~index.isin([*parts, total]))
     doubtful = [name for name in amounts if name not in found.parts and name != total]
     if gappy := [name for name in doubtful if (cells[name].kind == Cell.GAP).any()]:
         warn(
@@ -164,15 +164,19 @@ def _known(
     return np.where(known, value, np.where(slight, value / 2, np.nan))
 
 
-def _refuse_two_wholes(values: Floats, names: list[Hashable]) -> None:
-    """Two sets of parts side by side, each of which closes, also close together."""
-    sums = values[~np.isnan(values).any(axis=1)].cumsum(axis=1)
+def _refuse_two_wholes(values: Floats, names: pd.Index, summed: Mask, rest: Mask) -> None:
+    """Refuse if the `rest` close too, or if those `summed` are two sets that each do."""
+    sums = values[~np.isnan(values[:, summed]).any(axis=1)][:, summed].cumsum(axis=1)
     middle = np.median(sums, axis=0)
     steady = usual_miss(sums - middle) <= 0.002 * middle
     even = np.isclose(middle[:, None], middle[-1] / np.arange(2, 5), rtol=0.002).any(axis=1)
     if len(cut := np.flatnonzero((steady & even)[1:-2])):
-        first, second = names[: cut[0] + 2], names[cut[0] + 2 :]
-        raise InputError(
-            "The table holds more than one composition, each with its own total. Impute one at a "
-            f"time, with {option('parts', first)} or {option('parts', second)}."
-        )
+        first, second = names[summed][: cut[0] + 2], names[summed][cut[0] + 2 :]
+    elif rest.sum() > 2 and (signs := find_closure(values, rest, rest, rest & False)) is not None:
+        first, second = names[summed], names[signs > 0]
+    else:
+        return
+    raise InputError(
+        "The table holds more than one composition, each with its own total. Impute one at a "
+        f"time, with {option('parts', list(first))} or {option('parts', list(second))}."
+    )

@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator, NullLocator, PercentFormatter
 from unobserved.compositions import Imputation, closure, clr
 from unobserved.core.errors import InputError
 from unobserved.core.frames import find_columns
+from unobserved.figures.common import label_points
 from unobserved.figures.theme import BLUE, GREY, ORANGE, PALETTE, RED, canvas, shorten, themed
 from unobserved.numerics.arrays import Floats
 
@@ -71,22 +72,16 @@ def biplot(table: pd.DataFrame, *, marked: pd.Series | None = None) -> Figure:
     rays *= np.quantile(np.linalg.norm(scores, axis=1), 0.98) / length.max()
     figure, ax = canvas(height=5.0)
     _rows(ax, scores, marked)
-    names, placed = shorten(table.columns, width=14), np.full((1, 2), np.inf)
-    reach = np.linalg.norm(rays, axis=1).max()
-    for j in np.argsort(-length)[:MAX_ARROWS]:
-        direction = rays[j] / max(np.linalg.norm(rays[j]), 1e-12)
-        spots = rays[j] + reach * np.linspace(0.08, 0.5, 12)[:, None] * direction
-        clear = (abs(spots[:, None] - placed) > [0.13 * reach, 0.08 * reach]).any(axis=2)
-        spot = spots[clear.all(axis=1).argmax()]
-        placed = np.vstack([placed, spot])
-        ax.annotate("", rays[j], (0, 0), arrowprops={"arrowstyle": "->", "color": "#333333"})
-        box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.6}
-        ax.text(*spot, names[j], ha="center", va="center", fontsize=9, weight="bold", bbox=box)
-    ax.plot(*placed[1:].T * 1.08, alpha=0)  # room for the labels
+    longest = np.argsort(-length)[:MAX_ARROWS]
+    for ray in rays[longest]:
+        ax.annotate("", ray, (0, 0), arrowprops={"arrowstyle": "->", "color": "#333333"})
+    ax.update_datalim(1.25 * rays)  # room for the labels
+    ax.autoscale_view()
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xlabel=f"Component 1 ({share[0]:.0%})", ylabel=f"Component 2 ({share[1]:.0%})")
-    if len(names) > MAX_ARROWS:
-        ax.set_title(f"The {MAX_ARROWS} longest of {len(names)} arrows", fontsize="small")
+    if len(length) > MAX_ARROWS:
+        ax.set_xlabel(f"{ax.get_xlabel()}, with the {MAX_ARROWS} longest of {len(length)} arrows")
+    label_points(ax, rays[longest], table.columns[longest])
     return figure
 
 
