@@ -87,7 +87,7 @@ def test_limits_on_both_sides_share_a_total(lognormal, method):
     ],
 )
 def test_exports_give_the_five_elements(read, name):
-    table = read(name)
+    table = read(name, summaries="skip")
     found = uo.impute_parts(table)
     assert (found.parts, found.rows, found.total) == (ELEMENTS, 60, None)
     assert found.data["S"][found.filled["S"]].between(0.05, 0.5).sum() == 14
@@ -95,7 +95,7 @@ def test_exports_give_the_five_elements(read, name):
 
 
 def test_a_files_own_row_of_limits_serves(read):
-    table = read("limit_and_summary_rows.csv")
+    table = read("limit_and_summary_rows.csv", summaries="skip")
     table.loc[0, "Zn"] = 0
     assert uo.impute_parts(table).data.loc[0, "Zn"] < 2
     assert uo.impute_parts(table, limits={"Zn": 0.3}).data.loc[0, "Zn"] < 0.3

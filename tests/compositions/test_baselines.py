@@ -42,9 +42,10 @@ def test_with_one_observed_part_every_donor_ties(hongite):
         assert found.loc[0, "cornite"] == pytest.approx(expected)
 
 
-def test_simplex_mean_and_pcr(lognormal):
+@pytest.mark.parametrize("k", [4, 8])
+def test_simplex_mean_and_pcr(lognormal, k):
     table, hidden = lognormal(parts=6)
-    x, k = table.mask(hidden).to_numpy(), 8
+    x = table.mask(hidden).to_numpy()
     sm, pcr = (uo.impute_parts(x, method=m, k=k).data.to_numpy() for m in ("simplex_mean", "pcr"))
     for i, j in np.argwhere(hidden):
         near = nearest(x, i, ~hidden.any(axis=1), k)
@@ -54,7 +55,7 @@ def test_simplex_mean_and_pcr(lognormal):
         order = [j, *np.delete(np.arange(6), j)]
         z, own = ilr(near[:, order]), ilr(sm[i, order])
         _, spread, axes = np.linalg.svd(z[:, 1:] - z[:, 1:].mean(axis=0))
-        axes = axes[: np.searchsorted(np.cumsum(spread**2) / np.sum(spread**2), 0.95) + 1]
+        axes = axes[: np.searchsorted(np.cumsum(spread**2) / np.sum(spread**2), 0.95) + 1][: k - 2]
         slopes = np.linalg.lstsq(np.column_stack([np.ones(k), z[:, 1:] @ axes.T]), z[:, 0])[0]
         pivot = slopes @ [1, *axes @ own[1:]]
         assert pcr[i, j] == pytest.approx(np.exp(pivot * 1.2**0.5) * gmean(sm[i, order[1:]]))

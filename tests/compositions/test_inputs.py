@@ -93,7 +93,7 @@ def test_every_way_to_give_limits_agrees():
         ("<LOD", {}, "does not state"),
         ("-2", {}, "negative"),
         ("0", {"limits": {"cornite": 0, "albite": 1}}, "no detection limit"),
-        ("trace", {}, "«trace»"),
+        ("lost", {}, "«lost»"),
         ("inf", {}, "«inf»"),
         ("90", {"total": 100}, "past the total"),
     ],

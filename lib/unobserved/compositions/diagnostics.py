@@ -21,6 +21,7 @@ from unobserved.numerics.threads import single_threaded
 
 MAX_ROWS = 5_000  # a longer table is judged on a random sample of its rows
 MAX_ROUNDS, ENOUGH_ROWS = 10, 300
+MAX_WORK = 120_000  # the cells hidden in one round, times the parts
 
 
 @single_threaded
@@ -67,6 +68,9 @@ def cross_validate(
     masks += [
         hide(known, generator) for _ in range(1, min(MAX_ROUNDS, math.ceil(ENOUGH_ROWS / rows)))
     ]
+    for hidden in masks:  # in a wide table, fewer rows tell as much
+        order = generator.permutation(len(hidden))
+        hidden[order[hidden[order].sum(axis=1).cumsum() > MAX_WORK / len(known.names)]] = False
     seed, scores = int(generator.integers(2**32)), []
     for method in methods:
         try:
@@ -91,13 +95,17 @@ def _score(
     if method not in MODELS:
         known = replace(known, covariates=known.covariates[:, :0])
     for hidden in masks:
-        rest = conceal(known, hidden)
+        some = known
+        if method in ("simplex_mean", "pcr"):  # they learn nothing from other rows with gaps
+            needed = hidden.any(axis=1) | known.observed.all(axis=1)
+            some, hidden = known.take(needed), hidden[needed]
+        rest = conceal(some, hidden)
         filled = fill_parts(rest, method, rng=rng, ratios=ratios, k=k)
         errors = np.zeros(hidden.shape)
-        errors[hidden] = np.log(filled.values[hidden]) - known.logs[hidden]
+        errors[hidden] = np.log(filled.values[hidden]) - some.logs[hidden]
         distances.append(np.linalg.norm(centre(errors[hidden.any(axis=1)]), axis=1))
         _, lower, upper = (each[hidden[rest.unknown]] for each in filled.intervals(rest, level))
-        truth = known.values[hidden]
+        truth = some.values[hidden]
         covered.append(np.where(np.isnan(lower), np.nan, (lower <= truth) & (truth <= upper)))
     each_row = np.concatenate(distances)
     # A row may be tried in several rounds, and counts once toward the standard error.

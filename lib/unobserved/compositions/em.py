@@ -67,7 +67,7 @@ def refit(
     current, converged = start, False
     strength, pace, before = 1.0, 1.0, np.empty(0)
     for step in range(max_iter):
-        posterior = current.given(rows, weights, points=_FIT_POINTS)
+        posterior = current.given(rows, weights, points=_FIT_POINTS, variances=False)
         mean, scatter = _moments(posterior, start)
         count = posterior.weights.sum()
         if settled := step >= warm_up:
@@ -120,7 +120,7 @@ def improve(
         expected = base.given(rows, np.ones(len(rows)), points=_FIT_POINTS).logs
         sorted_by = rows.knowing(np.isfinite(rows.limits), expected)
     for _ in range(steps):
-        own = list(mixture.given(rows, mixture.membership(sorted_by) * weights))
+        own = list(mixture.given(rows, mixture.membership(sorted_by) * weights, variances=False))
         counts = np.array([shares.sum() for _, _, shares, _ in own])
         means, scatters = zip(*(_moments(posterior, base) for *_, posterior in own))
         target = 0.7 * sum(scatters) / counts.sum() + 0.3 * base.cov

@@ -62,8 +62,12 @@ def _regress(x: Floats, y: Floats, at: Floats) -> Floats:
     """For each cell, predict `at` from the leading components of x (k, parts), given y (k,)."""
     middle = x.mean(axis=1, keepdims=True)
     x = x - middle
-    variance, axes = np.linalg.eigh(x.mT @ x)
+    # With fewer neighbours than parts, x x′ has the same components in a smaller matrix.
+    wide = x.shape[1] < x.shape[2]
+    variance, axes = np.linalg.eigh(x @ x.mT if wide else x.mT @ x)
     variance, axes = variance[:, ::-1], axes[:, :, ::-1]
+    if wide:
+        axes = x.mT @ axes / np.sqrt(variance.clip(min=1e-20))[:, None]
     before = variance.cumsum(axis=1) - variance
     keep = (before < EXPLAINED * variance.sum(axis=1, keepdims=True)) & (variance > 1e-20)
     keep[:, max(x.shape[1] - 2, 0) :] = False

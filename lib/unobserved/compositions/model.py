@@ -136,6 +136,7 @@ class Component:
         *,
         points: int,
         noise: Floats = _NO_NOISE,
+        variances: bool = True,
     ) -> Posterior:
         """Condition on the evidence. Without `weights`, only the `density` is worked out.
 
@@ -143,7 +144,9 @@ class Component:
         """
         (precision, logdet), patterns = self._inverse, rows.patterns
         logs = rows.logs - self.mean
-        logdets, _ = fill(logs, precision, patterns)
+        plain = len(weights) and not (variances or rows.constrained)  # `fill` can do it all
+        by_pattern = np.bincount(patterns.labels, weights) if plain else None
+        logdets, spread = fill(logs, precision, patterns, weights=by_pattern)
         distance = np.vecdot(logs @ precision, logs)
         if self.df == np.inf:
             scale, misfit = np.ones(len(rows)), distance
@@ -155,7 +158,9 @@ class Component:
             return Posterior(_NONE, _NONE, _NONE, _NONE, density)
         logs += self.mean
         weights = weights / scale if len(weights) else weights
-        mass, variances, spread = constrain(
+        if plain:
+            return Posterior(logs, _NONE, spread, weights, density)
+        mass, by_cell, spread = constrain(
             logs,
             precision,
             (patterns.missing, patterns.order, patterns.starts),
@@ -166,7 +171,7 @@ class Component:
             weights,
             noise,
         )
-        return Posterior(logs, variances, spread, weights, density + mass)
+        return Posterior(logs, by_cell, spread, weights, density + mass)
 
 
 @dataclass(frozen=True)
@@ -189,14 +194,14 @@ class Mixture:
         return odds / odds.sum(axis=0)
 
     def given(
-        self, rows: Evidence, membership: Floats
+        self, rows: Evidence, membership: Floats, *, variances: bool = True
     ) -> Iterator[tuple[Component, Ints, Floats, Posterior]]:
         """For each component that has rows: itself, those rows, its shares, and the posterior."""
         for component, shares in zip(self.components, membership):
             if len(own := np.flatnonzero(shares)):
                 some = rows if len(own) == len(rows) else rows.take(own)
-                weights = shares[own]
-                yield component, own, weights, component.given(some, weights, points=self.points)
+                found = component.given(some, shares[own], points=self.points, variances=variances)
+                yield component, own, shares[own], found
 
     def predict(self, rows: Evidence) -> tuple[Floats, Floats]:
         """The mean and the mean square of every cell's logarithm."""

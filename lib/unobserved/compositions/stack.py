@@ -75,7 +75,10 @@ class _Round:
 
     def mixture(self, size: int, rng: np.random.Generator) -> Mixture:
         student = self.singles[-1]
-        start = start_mixture(student.mixture.predict(self.rest)[0], student.component, size, rng)
+        filled = student.component.given(
+            self.rest, np.ones(len(self.rest)), points=32, variances=False
+        )
+        start = start_mixture(filled.logs, student.component, size, rng)
         return improve(start, self.rest, student.component, STEPS)
 
 
@@ -138,6 +141,7 @@ def _plan(parts: Parts) -> tuple[int, list[int]]:
     rows_each = max(ROWS_EACH, size) * min(3, 1 + 12 * parts.censored.mean())
     largest = min(MAX_COMPONENTS, int(rows / rows_each))
     rounds = int(np.clip(4000 // (rows + parts.censored.sum()), 1 if rows > 4000 else 2, 6))
+    rounds = min(rounds, max(1, 150_000 // (rows * size)))  # a wide row has many cells to hide
     return rounds, [count for count in (largest // 9, largest // 3, largest) if count > 1]
 
 
