@@ -15,6 +15,7 @@ import numpy as np
 
 from unobserved.core.sandwich import Leverage, share_leverages
 from unobserved.ml.data import Cases
+from unobserved.ml.problem import Problem
 from unobserved.numerics.arrays import Floats, Ints
 from unobserved.numerics.normal import condition, gap_covariances
 
@@ -100,3 +101,21 @@ def leverages(cases: Cases, coef: Floats, cov: Floats) -> list[tuple[Ints, Lever
         cells = x[np.ix_(rows[own], np.array(each.columns, np.intp))]
         stacked[np.ix_(own, each.coefficients)] = cells * each.weights / np.sqrt(cov[j, j])
     return [(np.arange(len(model.labels)), Leverage(stacked, sample, rows))]
+
+
+def inflations(problem: Problem) -> tuple[Floats, Floats, Floats]:
+    """What multiplies the variance of each response's coefficients, and of each covariance; its df.
+
+    A response's gaps are in effect predicted from the q others that their rows have. On its own n
+    rows, with k terms, that fit leaves residuals too small by q / (n − k − q), which touches the
+    share of the variance that the gaps cause. A covariance has no leverage of its own, so it also
+    gets n / (n − k − 3), for the n rows that have its pair.
+    """
+    present = ~problem.patterns.missing
+    together = present.T * problem.counts @ present
+    own, k = together.diagonal(), np.bincount(problem.owner, minlength=len(together))
+    absent = problem.n - own
+    others = (own - together).sum(axis=1) / np.maximum(absent, 1)
+    gaps = 1 + absent / problem.n * others / np.maximum(own - k - others, 1)
+    df = np.maximum(together - np.maximum.outer(k, k), 1)
+    return gaps, np.maximum.outer(gaps, gaps) * together / np.maximum(df - 3, 1), df

@@ -6,7 +6,7 @@ sandwich takes instead the scatter of the rows' scores along the same move Aâ»Â
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -21,7 +21,7 @@ from unobserved.ml.identify import complete_covariance
 from unobserved.ml.information import KINDS, MAX_PARAMETERS, information
 from unobserved.ml.louis import Louis, between, operations
 from unobserved.ml.problem import Problem
-from unobserved.ml.scores import influence, leverages
+from unobserved.ml.scores import inflations, influence, leverages
 from unobserved.numerics.arrays import Floats, Ints, Mask
 from unobserved.numerics.ascent import Ascent
 from unobserved.numerics.normal import invert
@@ -106,6 +106,13 @@ class Solution:
         moves = self._solver(kind, *gradients.shape)(gradients)
         made = leverages(self.cases, *self.fitted) if self._has_scores(kind, moves) else []
         found = self._variance(kind, gradients, moves, made)
+        if kind == SANDWICH and (whole or self.problem.patterns.cells):
+            by_response, by_pair, _ = inflations(self.unpenalized)
+            factors = np.ones(len(self.asked[0]))
+            for each, factor in zip(self.cases.regressors.equations, by_response):
+                factors[each.coefficients] = np.maximum(factors[each.coefficients], factor)
+            scale = np.sqrt(np.r_[factors, by_pair[self.entries]] if whole else factors)
+            found = replace(found, cov=found.cov * scale * scale[:, None])
         if not whole:
             self._variances[kind] = found
             if kind == SANDWICH:
@@ -130,7 +137,10 @@ class Solution:
                 gradients /= (scale * (1 - (cov[i, j] / scale) ** 2))[:, None]
             found = self._variance(kind, gradients, solve(gradients))
             se[first : first + 256], df[first : first + 256] = found.se, found.df
-        return se, df
+        if kind != SANDWICH:
+            return se, df
+        _, factors, most = inflations(self.unpenalized)
+        return se * np.sqrt(factors[a, b]), np.minimum(df, most[a, b])
 
     def _has_scores(self, kind: str, moves: Floats) -> bool:
         return kind == SANDWICH and bool(moves.size) and bool(np.isfinite(moves).all())
@@ -219,7 +229,7 @@ class Solution:
         if kind == "observed" and (problem.patterns.cells or not problem.common):
             width = size + int(self.free.sum())
         direct = width**3 / 3 + 2 * len(problem.counts) * (width - size) ** 2
-        iterative = 1e8 + count * (2 + self.path.steps / 2) * operations(problem)
+        iterative = 1e8 + count * (2 + self.path.steps / 6) * operations(problem)
         iterate = kind == "observed" and self.form == "full" and width - size > len(self.free)
 
         def prepare() -> Solver:
