@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from unobserved.core.columns import Columns, Kinds
-from unobserved.core.design import Design, Formula, Model, read_model
+from unobserved.core.design import Formula, Model, read_model
 from unobserved.core.errors import (
     InputError,
     check_choice,
@@ -22,6 +22,7 @@ from unobserved.core.errors import (
 from unobserved.core.frames import as_table, find_columns, match_name
 from unobserved.core.levels import find_gaps
 from unobserved.core.sample import read_sample
+from unobserved.ml.auxiliary import read_auxiliary
 from unobserved.ml.data import Cases, drop_lost_levels, report_left_out
 from unobserved.ml.estimation import Settings, maximize, report_trouble
 from unobserved.ml.joint import confounded, join, linear_terms
@@ -159,7 +160,6 @@ def fit_ml(
             "have as few degrees of freedom, so they are wide, and rest on the clusters' being "
             "roughly normal. If these are all the groups of interest, make it a regressor instead."
         )
-    extra = _read_auxiliary(table, model, auxiliary, kinds)
 
     def regressors(rows: pd.DataFrame) -> Regressors:
         if design is None:
@@ -178,7 +178,9 @@ def fit_ml(
         report_left_out(cases)
 
     # Auxiliary columns help only through a full covariance. Any other is fitted after imputing.
-    extra, asked = [] if complete_rows else extra, settings
+    extra, asked = [], settings
+    if auxiliary and not complete_rows:
+        extra = read_auxiliary(table, auxiliary, model, kinds, cases.regressors.x, cases.y)
     if extra and settings.form != "full":
         settings = replace(settings, covariance="full", start="filled")
     terms = _joining(cases, model, gappy, missing_regressors, settings)
@@ -189,7 +191,7 @@ def fit_ml(
             table,
             model,
             sample=sample,
-            auxiliary=auxiliary,
+            auxiliary=[each.name for each in extra],
             kinds=kinds,
             imputations=imputations,
             rng=rng,
@@ -215,16 +217,6 @@ def _maximize_each(fitted: list[Cases], settings: Settings) -> tuple[Solution, .
     solutions = tuple(maximize(each, settings) for each in fitted)
     report_trouble(min(solutions, key=lambda each: each.converged))
     return solutions
-
-
-def _read_auxiliary(
-    table: pd.DataFrame, model: Model, names: list[Hashable], kinds: Kinds
-) -> list[Design]:
-    """How to make each auxiliary column's number, or its dummies."""
-    if both := [name for name in names if name in (*model.responses, *model.design.columns)]:
-        raise InputError(f"{listing(both)} is in the model already. Leave it out of auxiliary.")
-    designs = [read_model(table, (model.responses, [name]), kinds=kinds).design for name in names]
-    return [replace(each, products=each.products[1:]) for each in designs]
 
 
 def _joining(

@@ -9,6 +9,12 @@ from unobserved.ml.problem import Problem
 from unobserved.numerics.arrays import Floats, Mask
 
 
+class CollinearError(InputError):
+    """Some responses, its `names`, obey a linear rule."""
+
+    names: list[Hashable]
+
+
 def never_together(problem: Problem) -> Mask:
     """The (responses, responses) pairs that no row has both of."""
     present = (~problem.patterns.missing).astype(np.float32)
@@ -58,8 +64,10 @@ def collapsing(problem: Problem, cov: Floats, names: list[Hashable]) -> list[Has
         return chosen
     left = np.linalg.svd(y - x @ slopes, compute_uv=False)
     if len(left) < len(chosen) or left[-1] < 1e-6 * np.sqrt(count):
-        raise InputError(
+        error = CollinearError(
             f"Columns {listing(chosen, most=12)} are collinear: in the {count:,.0f} rows that have "
             "them all, one is a linear combination of the others. Leave one of them out."
         )
+        error.names = chosen
+        raise error
     return []

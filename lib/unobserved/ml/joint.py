@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.columns import Columns
-from unobserved.core.design import INTERCEPT, Design, Model
+from unobserved.core.design import INTERCEPT, Model
 from unobserved.core.evidence import SCALE_POINTS
-from unobserved.core.frames import match_name
+from unobserved.ml.auxiliary import Auxiliary, independent
 from unobserved.ml.regressors import Equation, Regressors
 from unobserved.numerics.arrays import Floats
 from unobserved.numerics.normal import invert
@@ -31,7 +31,7 @@ class Joint:
     asked: Regressors
     regressors: Regressors  #: of the responses, the regressors that join, and the auxiliary columns
     terms: list[int]  #: the columns of the asked design that join
-    auxiliary: list[Design]  #: for each auxiliary column, its number or its dummies
+    auxiliary: list[Auxiliary]
 
     @property
     def joined(self) -> list[Hashable]:
@@ -48,11 +48,7 @@ class Joint:
         if self.regressors is self.asked:
             return y
         parts = [y.T, (self.asked.x if x is None else x)[:, self.terms].T]
-        for each in self.auxiliary:
-            given = match_name(each.columns[0], table.columns) is not None
-            absent = np.full((len(each.terms), len(y)), np.nan)
-            parts.append(each.matrix(table).T if given else absent)
-        return np.concatenate(parts).T
+        return np.concatenate([*parts, *(each.values(table).T for each in self.auxiliary)]).T
 
     def narrow(self, x: Floats) -> Floats:
         """The regressors that are fitted, from those that were asked for."""
@@ -96,7 +92,9 @@ class Joint:
         return merged
 
 
-def join(asked: Regressors, terms: Sequence[int] = (), auxiliary: Sequence[Design] = ()) -> Joint:
+def join(
+    asked: Regressors, terms: Sequence[int] = (), auxiliary: Sequence[Auxiliary] = ()
+) -> Joint:
     """Move these `terms` of common regressors among the responses, and add the `auxiliary`."""
     if not terms and not auxiliary:
         return Joint(asked, asked, [], [])
@@ -111,7 +109,7 @@ def join(asked: Regressors, terms: Sequence[int] = (), auxiliary: Sequence[Desig
     elif design and not _spans_constant(x):
         x, names = _with_constant(x), [*names, INTERCEPT]
     responses = [*asked.responses, *extra]
-    columns = tuple(range(len(names))) if terms else _independent(x)
+    columns = tuple(range(len(names))) if terms else independent(x)
     for response in responses[len(equations) :]:
         places = len(labels) + np.arange(len(columns))
         equations.append(Equation(columns, places, np.ones(len(columns))))
@@ -145,9 +143,9 @@ def linear_terms(model: Model, gappy: list[Hashable], columns: Columns | None) -
 def confounded(x: Floats, terms: list[int]) -> tuple[int, int] | None:
     """A term with gaps, and a complete one that adds nothing in the rows that have the first."""
     complete = np.delete(np.arange(x.shape[1]), terms)
-    everywhere = set(_independent(x[:, complete]))
+    everywhere = set(independent(x[:, complete]))
     for term in terms:
-        if lost := everywhere - set(_independent(x[np.ix_(~np.isnan(x[:, term]), complete)])):
+        if lost := everywhere - set(independent(x[np.ix_(~np.isnan(x[:, term]), complete)])):
             return term, complete[min(lost)]
     return None
 
@@ -157,17 +155,4 @@ def _with_constant(x: Floats) -> Floats:
 
 
 def _spans_constant(x: Floats) -> bool:
-    return x.shape[1] not in _independent(_with_constant(x))
-
-
-def _independent(x: Floats) -> tuple[int, ...]:
-    """The columns of x that are no combination of those before them."""
-    kept: list[int] = []
-    r = np.linalg.qr(x[~np.isnan(x).any(axis=1)], mode="r")
-    basis = np.empty((len(r), 0))
-    for place, column in enumerate(r.T):
-        rest = column - basis @ (basis.T @ column)
-        if (size := np.linalg.norm(rest)) > 1e-11 * np.linalg.norm(column):
-            basis = np.column_stack([basis, rest / size])
-            kept.append(place)
-    return tuple(kept)
+    return x.shape[1] not in independent(_with_constant(x))

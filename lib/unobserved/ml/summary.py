@@ -1,16 +1,52 @@
 """The tables with which the `missing` report sets a fit beside simpler analyses."""
 
 import warnings
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError
+from unobserved.core.columns import Columns, Kinds
+from unobserved.core.errors import InputError, listing
 from unobserved.core.frames import to_numbers
 from unobserved.imputation.completed import Imputations
 from unobserved.ml.fit import fit_ml
+from unobserved.ml.identify import CollinearError
 from unobserved.ml.result import MLFit
+
+
+def estimable(
+    table: pd.DataFrame, kinds: Kinds = None, reserved: Iterable[Hashable] = (), *, ridge: float = 0
+) -> tuple[list[Hashable], dict[Hashable, str]]:
+    """The quantities that one fit can take together, and why each of the others is left out."""
+    columns, reserved = Columns(table, kinds), set(reserved)
+    names = [name for name in table if name not in reserved and columns[name].quantity]
+    values = pd.DataFrame(to_numbers(table[names]), columns=pd.Index(names, tupleize_cols=False))
+    counts, spreads, left_out = values.count().to_dict(), values.std().to_dict(), {}
+
+    def leave(name: Hashable, why: str) -> None:
+        names.remove(name)
+        left_out[name] = why
+
+    for name in sorted(names, key=counts.__getitem__):
+        if not values[name].min() < values[name].max():
+            leave(name, "is constant" if counts[name] else "is empty")
+        elif counts[name] < min(len(names) + 2, len(table) / 2) and not ridge:
+            leave(name, f"has only {counts[name]:,} values")
+    # A table that is wider than it is long needs a ridge, whichever columns go.
+    while names and not ridge and len(names) < len(table):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                collapsed = fit_ml(values, names)._solution.collapsed
+        except CollinearError as error:
+            total = max(reversed(error.names), key=spreads.__getitem__)
+            leave(total, f"follows from {listing(n for n in error.names if n != total)}")
+            continue
+        if not collapsed:
+            break
+        leave(min(collapsed, key=counts.__getitem__), "shares too few rows with the others")
+    return names, left_out
 
 
 def against_complete_rows(fit: MLFit, table: pd.DataFrame, **model: Any) -> pd.DataFrame:
