@@ -6,10 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from unobserved.core.levels import read_levels
 from unobserved.figures.theme import BLUE, GREY, PALETTE, RED, canvas, shorten, themed
 from unobserved.imputation.completed import Imputations
 from unobserved.ml.gaps import Gaps
@@ -49,7 +51,7 @@ def patterns(gaps: Gaps, *, most: int = 15) -> Figure:
 
 @themed
 def imputed_values(completed: Imputations, *, most: int = 12) -> Figure:
-    """Histograms of observed and imputed values, for the columns with most gaps."""
+    """Observed beside imputed values, as histograms or shares, for the columns with most gaps."""
     counts = completed.imputed.sum()
     names = counts[counts > 0].sort_values(ascending=False, kind="stable").index
     shown = names[:most]
@@ -57,21 +59,49 @@ def imputed_values(completed: Imputations, *, most: int = 12) -> Figure:
     figure, axes = canvas(rows, math.ceil(len(shown) / rows), height=1 + 1.6 * rows, squeeze=False)
     for ax, name in zip(axes.flat, shown):
         seen, imputed = completed.split(name)
-        ends = np.array([np.quantile(sample, [0.002, 0.998]) for sample in (seen, imputed)])
-        edges = np.linspace(ends.min(), ends.max(), 5 + min(25, round(len(seen) ** 0.5)))
-        for sample, style in (
-            (seen, {"fill": True, "color": _OBSERVED, "label": "Observed"}),
-            (imputed, {"color": RED, "linewidth": 1.5, "label": "Imputed"}),
-        ):
-            ax.stairs(np.histogram(sample, edges)[0] / len(sample), edges, **style)
-        ax.set(title=shorten([name], width=22)[0], yticks=[])
-        ax.locator_params(axis="x", nbins=4)
+        if completed.has_levels(name) or seen.nunique() <= 7:
+            _shares(ax, seen, imputed)
+        else:
+            _histograms(ax, seen.to_numpy(float), imputed.to_numpy(float))
+        ax.set(title=shorten([name], width=22)[0])
     for ax in axes.flat[len(shown) :]:
         ax.set_visible(False)
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+    keys = [Patch(color=_OBSERVED, label="Observed"), Patch(color=RED, label="Imputed")]
+    figure.legend(handles=keys, loc="outside upper right", ncols=2)
     if len(names) > most:
         figure.supxlabel(f"The {most} emptiest of {len(names)} columns", fontsize="medium")
     return figure
+
+
+def _histograms(ax: Axes, seen: Floats, imputed: Floats) -> None:
+    ends = np.array([np.quantile(sample, [0.005, 0.995]) for sample in (seen, imputed)])
+    bins = 4 + min(25, round(len(seen) ** 0.5))
+    edges = np.linspace(ends.min(), ends.max(), bins + 1)
+    if not (seen % 1).any():  # so that every bin holds as many whole numbers
+        width = max(1, math.ceil(np.ptp(ends) / bins))
+        edges = np.arange(np.floor(ends.min()) - 0.5, ends.max() + width, width)
+    ax.stairs(np.histogram(seen, edges)[0] / len(seen), edges, fill=True, color=_OBSERVED)
+    ax.stairs(np.histogram(imputed, edges)[0] / len(imputed), edges, color=RED, linewidth=1.5)
+    ax.set(yticks=[])
+    ax.locator_params(axis="x", nbins=4)
+
+
+def _shares(ax: Axes, seen: pd.Series, imputed: pd.Series) -> None:
+    """The commonest levels, in their own order."""
+    levels = read_levels(seen, imputed, quiet=True)
+    observed, drawn = (
+        np.bincount(codes, minlength=len(levels.values)) / len(codes)
+        for codes in np.split(levels.codes, [len(seen)])
+    )
+    shown = np.sort(np.argsort(-observed, kind="stable")[:7])
+    places = np.arange(len(shown))
+    ax.barh(places, observed[shown], 0.8, color=_OBSERVED)
+    ax.barh(places, drawn[shown], 0.25, color=RED)
+    ax.set_yticks(places, shorten([levels.names[j] for j in shown], width=12), fontsize="small")
+    ax.invert_yaxis()
+    ax.grid(False)
+    ax.xaxis.set_major_formatter("{x:.0%}")
+    ax.locator_params(axis="x", nbins=3)
 
 
 @themed

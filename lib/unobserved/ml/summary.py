@@ -10,7 +10,6 @@ import pandas as pd
 from unobserved.core.columns import Columns, Kinds
 from unobserved.core.errors import InputError, listing
 from unobserved.core.frames import to_numbers
-from unobserved.imputation.completed import Imputations
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.identify import CollinearError
 from unobserved.ml.result import MLFit
@@ -69,21 +68,3 @@ def shifts(means: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     y = to_numbers(table[list(means["response"])])
     center, spread = np.nanmean(y, axis=0), np.nanstd(y, axis=0)
     return means.assign(**{k: (means[k] - center) / spread for k in ("estimate", "lower", "upper")})
-
-
-def imputed_against_observed(completed: Imputations) -> pd.DataFrame:
-    """For each column with gaps, the emptiest first: how its draws compare with what was seen."""
-    rows = {}
-    for name, gaps in completed.imputed.items():
-        if gaps.any():
-            seen, drawn = completed.split(name)
-            rows[name] = {
-                "gaps": gaps.sum(),
-                "observed_mean": seen.mean(),
-                "imputed_mean": drawn.mean(),
-                "observed_sd": seen.std(),
-                "imputed_sd": drawn.std(),
-                "outside": np.mean((drawn < seen.min()) | (drawn > seen.max())),
-            }
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    return table.sort_values("gaps", ascending=False, kind="stable")
