@@ -90,7 +90,7 @@ def test_aliased_dummies_are_named(hsb):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ({"ses": "royal", "locus": 0}, "'ses' has the level 'royal'"),
+        ({"ses": "royal", "locus": 0}, "'ses' has the level «royal»"),
         ({"ses": "low"}, "no column 'locus'"),
         ({"ses": "low", "locus": None}, "'locus' is empty"),
         ({"ses": "low", "locus": "high"}, "'locus' must hold numbers"),

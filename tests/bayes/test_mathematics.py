@@ -9,7 +9,7 @@ from unobserved.bayes import IntraClass, Normal, leonard_hsu, log_likelihood, pa
 from unobserved.bayes.gaussian import Quadratic
 from unobserved.bayes.logcov import LogCov
 from unobserved.bayes.penalty import Penalty
-from unobserved.bayes.sufficient import reduce
+from unobserved.bayes.sufficient import reduce_table
 from unobserved.numerics.patterns import find_patterns
 
 ROTATION = np.linalg.qr(np.random.default_rng(0).normal(size=(4, 4)))[0]
@@ -80,16 +80,18 @@ def test_the_low_rank_gaussian_is_the_dense_one():
     assert offsets[0] == pytest.approx(offsets[1])
 
 
-def test_reduced_rows_fill_gaps_as_all_the_rows_would():
-    rng = np.random.default_rng(3)
+@pytest.mark.parametrize("clusters", [0, 4])
+def test_reduced_rows_fill_gaps_as_all_the_rows_would(clusters):
+    rng, cluster = np.random.default_rng(3), np.arange(60) % 4
     x, y = np.column_stack([np.ones(60), rng.normal(size=60)]), rng.normal(size=(60, 3))
     y[:25, 1:] = y[25:37, 0] = y[37:40, 2] = np.nan
-    coef, cov = rng.normal(size=(2, 3)), np.eye(3) + 0.6
-    table = reduce(x, y, find_patterns(np.isnan(y)))
-    assert len(table.x) == 18
+    coef, cov, effects = rng.normal(size=(2, 3)), np.eye(3) + 0.6, rng.normal(size=(clusters, 3))
+    z = np.eye(4)[cluster, :clusters]
+    table = reduce_table(x, y, find_patterns(np.isnan(y)), cluster=cluster if clusters else None)
+    assert len(table.x) < 30
 
     full = np.repeat(y[None], 8000, axis=0)
-    for row, mean, m in zip(full.swapaxes(0, 1), x @ coef, np.isnan(y)):
+    for row, mean, m in zip(full.swapaxes(0, 1), x @ coef + z @ effects, np.isnan(y)):
         slopes = np.linalg.solve(cov[~m][:, ~m], cov[~m][:, m])
         root = np.linalg.cholesky(cov[m][:, m] - cov[m][:, ~m] @ slopes)
         row[:, m] = (
@@ -98,17 +100,21 @@ def test_reduced_rows_fill_gaps_as_all_the_rows_would():
     fitted = np.linalg.pinv(x) @ full
     squares = (full - x @ fitted).mT @ (full - x @ fitted)
 
-    ours = table.complete(
-        *(np.array([a] * 8000) for a in (table.r @ coef, np.linalg.inv(cov))), rng
-    )
-    for found, expected in [(np.linalg.solve(table.r, ours[0]), fitted), (ours[1], squares)]:
+    state = (table.r @ coef, effects, np.linalg.inv(cov))
+    ours = table.complete(*(np.array([each] * 8000) for each in state), rng)
+    for found, expected in [
+        (np.linalg.solve(table.r, ours.fitted), fitted),
+        (ours.squares, squares),
+        (ours.totals, z.T @ full),
+    ]:
         assert (np.abs(found.mean(0) - expected.mean(0)) < 0.06 * expected.std(0)).all()
         np.testing.assert_allclose(found.std(0), expected.std(0), rtol=0.05)
 
 
-def test_the_reduction_does_not_grow_with_n():
-    rng, sizes = np.random.default_rng(4), set()
-    for n in (1_000, 50_000):
-        y = np.where(rng.random((n, 2)) < [0.3, 0], np.nan, rng.normal(size=(n, 2)))
-        sizes.add(reduce(rng.normal(size=(n, 3)), y, find_patterns(np.isnan(y))).x.shape)
-    assert sizes == {(10, 3)}
+@pytest.mark.parametrize("clusters", [0, 5])
+def test_the_reduction_does_not_grow_with_n(clusters):
+    rng = np.random.default_rng(4)
+    y = np.where(rng.random((50_000, 2)) < [0.3, 0], np.nan, rng.normal(size=(50_000, 2)))
+    x, cluster = rng.normal(size=(50_000, 3)), np.arange(50_000) % 5 if clusters else None
+    table = reduce_table(x, y, find_patterns(np.isnan(y)), cluster=cluster)
+    assert len(table.x) == 5 + 4 + 2 * clusters

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 import xarray
-from arviz_stats import ess, rhat
+from arviz_stats import compare, ess, loo, rhat
+from scipy import stats
 from statsmodels.multivariate.manova import MANOVA
 from statsmodels.stats.anova import anova_lm
 
@@ -21,7 +22,7 @@ STUDENT = {"ses": "high", "locus": 2.0}
 
 def test_tables_summarise_the_draws(fit):
     draws = fit.posterior["coef"].sel(response="math", term="locus").to_numpy()
-    row = fit.tidy().set_index(["response", "term"]).loc["math", "locus"]
+    row = fit.tidy(robust=False).set_index(["response", "term"]).loc["math", "locus"]
     expected = [draws.mean(), draws.std(ddof=1), *np.quantile(draws, [0.025, 0.975])]
     np.testing.assert_allclose(row, expected)
     assert fit.coef["math", "locus"] == pytest.approx(draws.mean())
@@ -74,6 +75,66 @@ def test_new_rows_in_any_form(fit):
     expected = fit.predict(pd.DataFrame([STUDENT]))
     for rows in (STUDENT, [{"SES": "High ", "locus": 2}], {"ses": ["high"], "locus": [2.0]}):
         pd.testing.assert_frame_equal(fit.predict(rows), expected)
+
+
+def test_responses_that_a_row_has_inform_the_rest(hsb):
+    fit = uo.fit_bayes(hsb, "read + write + math ~ ses + locus", prior="conjugate")
+    rows = [{**STUDENT, "read": 40, "write": 70}, STUDENT, {**STUDENT, "Read": 40}]
+    ours = fit.predict(rows).set_index(["row", "response"])
+    for row, given in [(0, "+ read + write"), (1, ""), (2, "+ read")]:
+        exact = smf.ols(f"math ~ ses + locus {given}", hsb).fit()
+        interval = exact.get_prediction(pd.DataFrame(rows[:1])).conf_int(obs=True)[0]
+        np.testing.assert_allclose(ours.loc[(row, "math"), ["lower", "upper"]], interval, atol=0.3)
+    np.testing.assert_allclose(ours.loc[0, "read"], [40, 0, 40, 40], atol=1e-9)
+    total = fit.predict_total(rows[0]).iloc[0]
+    assert total["lower"] == pytest.approx(110 + ours.loc[(0, "math"), "lower"], abs=0.02)
+    pd.testing.assert_frame_equal(fit.predict(rows[0], condition=False), fit.predict(STUDENT))
+    with pytest.warns(DataWarning, match="condition=False"):
+        fit.predict(hsb.head())
+
+
+def test_the_log_likelihood_is_the_density_of_what_was_observed(simulate):
+    table, formula = simulate(40, 3, gaps=0.2)
+    table.loc[0, formula[0]] = np.nan
+    fit = uo.fit_bayes(table.assign(g=table.index % 10), formula, cluster="g", draws=300)
+    values, draw = fit.log_likelihood(), fit.posterior.sel(chain=2, draw=7)
+    assert values["row"][0] == 1
+    for row in values["row"].to_numpy():
+        y, effect = table.loc[row, formula[0]].dropna(), fit._draws.effects[2, 7, (row - 1) % 10]
+        seen = np.isin(formula[0], y.index)
+        mean = [1, table["x"][row]] @ draw["coef"].to_numpy() + effect
+        normal = stats.multivariate_normal(mean[seen], draw["cov"].to_numpy()[seen][:, seen])
+        assert values.sel(chain=2, draw=7, row=row) == pytest.approx(normal.logpdf(y))
+
+
+def test_loo_is_the_exact_leave_one_out_density_and_compares_models(simulate):
+    table, formula = simulate(60, 1)
+    trees = {name: uo.fit_bayes(table, f).to_arviz() for name, f in [("x", formula), ("1", ["y0"])]}
+    influence = smf.ols("y0 ~ x", table).fit().get_influence()
+    scale = np.sqrt(influence.sigma2_not_obsi / (1 - influence.hat_matrix_diag))
+    exact = stats.t(57, scale=scale).logpdf(influence.resid_press).sum()
+    assert loo(trees["x"]).elpd == pytest.approx(exact, abs=0.15)
+    assert compare(trees).index[0] == "x"
+
+
+@pytest.mark.filterwarnings("ignore::unobserved.core.errors.ConvergenceWarning")
+@pytest.mark.parametrize("p", [3, 6])
+def test_converged_is_the_verdict_of_the_diagnostics(simulate, p):
+    table, formula = simulate(80, p, gaps=0.05)
+    verdicts = []
+    for seed, draws in enumerate([100, 140, 170, 200, 250, 500]):
+        fit = uo.fit_bayes(table, formula, draws=draws, thin=1, rng=seed)
+        figures = fit.diagnostics()
+        assert fit.converged == (figures["rhat"].max() < 1.01 and figures["ess_bulk"].min() >= 400)
+        verdicts.append(fit.converged)
+    assert set(verdicts) == {False, True}
+
+
+def test_bounded_residuals_are_not_outliers():
+    table = pd.DataFrame({"y": np.random.default_rng(0).integers(2, size=5000) * 1.0})
+    largest = uo.fit_bayes(table).check().set_index("statistic").loc["largest residual"]
+    assert largest["observed"] < largest["lower"] - 2
+    assert not largest["flagged"]
 
 
 def test_contrasts(fit, hsb):

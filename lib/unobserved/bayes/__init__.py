@@ -14,8 +14,10 @@ The caveat is units: A does not simply shift when one response is rescaled, so t
 suits only responses on one scale. The default divides each by its residual standard deviation,
 and pools only the entries off the diagonal.
 
-Missing responses are drawn inside the sampler. Missing covariates are imputed several times, and
-the draws mixed. Both assume that whether a value is missing depends only on what was observed.
+Missing responses are drawn inside the sampler. Missing covariates are imputed several times, in
+agreement with the model, and the draws mixed. Both assume that whether a value is missing depends
+only on what was observed. `clusters` gives each cluster an intercept, and `robust` rescales the
+tables where the model's variances are wrong.
 
 `fit_bayes` samples the posterior and `fit_classical` gives least squares with its tests.
 `leonard_hsu` and `log_likelihood` are the quadratic approximation and what it approximates, in

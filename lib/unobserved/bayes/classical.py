@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc, stdtr, stdtrit
+from scipy.special import fdtrc
 
 from unobserved.bayes.data import prepare, read_regression
+from unobserved.core.columns import Kinds
 from unobserved.core.design import INTERCEPT, Formula
 from unobserved.core.errors import check_share, warn
+from unobserved.core.frames import as_table, to_numbers
+from unobserved.core.intervals import wald_table
 from unobserved.core.result import Result
+from unobserved.core.sample import Sample
 from unobserved.numerics.arrays import Floats
 
 ALL_TERMS = "All terms"
@@ -29,17 +33,17 @@ class ClassicalFit(Result):
     _to_coef: Floats  #: W, with W Wᵀ = (XᵀX)⁻¹
     _groups: dict[str, list[int]]
 
-    def tidy(self) -> pd.DataFrame:
+    @property
+    def rows_used(self) -> int:
+        """The complete rows, as `rows`."""
+        return self.rows
+
+    def tidy(self, *, level: float | None = None) -> pd.DataFrame:
         """The coefficients, with t intervals and tests."""
         se = np.sqrt(np.outer(np.diag(self.cov), (self._to_coef**2).sum(axis=1))).ravel()
-        estimate, half = self.coef.to_numpy(), se * stdtrit(self.df, (1 + self.level) / 2)
-        return self.coef.reset_index().assign(
-            se=se,
-            lower=estimate - half,
-            upper=estimate + half,
-            t=estimate / se,
-            p_value=2 * stdtr(self.df, -np.abs(estimate / se)),
-        )
+        table = wald_table(self.coef, se, df=self.df, level=self.level if level is None else level)
+        table.insert(4, "t", table["estimate"] / se)
+        return table.reset_index()
 
     def anova(self) -> pd.DataFrame:
         """The F test of each term, and of all terms together, for each response."""
@@ -100,27 +104,49 @@ def fit_classical(
     *,
     categorical: str | Iterable[Hashable] = (),
     base: Mapping[Any, object] | None = None,
+    kinds: Kinds = None,
     level: float = 0.95,
 ) -> ClassicalFit:
-    """Multivariate least squares. Its tests need complete rows, so it warns of any others."""
+    """Multivariate least squares, B̂ = (XᵀX)⁻¹XᵀY, with its normal-theory tests.
+
+    These need complete rows, so it warns of any others. They also need independent rows with one
+    covariance; `fit_bayes` and `fit_ml` do not. The parameters are those of `fit_bayes`.
+
+    Returns
+    -------
+    ClassicalFit
+
+    References
+    ----------
+    Anderson, T. W. (2003). An Introduction to Multivariate Statistical Analysis, chapter 8.
+
+    Examples
+    --------
+    >>> import unobserved as uo
+    >>> fit = fit_classical(uo.example("hsb600"), "read + math ~ ses")
+    >>> fit.anova()["df"].tolist()
+    [2, 2]
+    """
     check_share("level", level)
-    table, model, y = read_regression(table, formula, categorical, base)
-    complete = ~(np.isnan(y).any(axis=1) | model.design.lacks(table))
+    table = as_table(table)
+    model = read_regression(table, formula, categorical, base, kinds)
+    gaps = np.isnan(to_numbers(table[model.responses]))
+    complete = ~(gaps.any(axis=1) | model.design.lacks(table))
     if not complete.all():
         warn(
-            f"The classical fit leaves out {np.sum(~complete):,} of {len(y):,} rows, which have "
-            "gaps. fit_bayes and fit_ml use them."
+            f"The classical fit leaves out {np.sum(~complete):,} of {len(table):,} rows, which "
+            "have gaps. fit_bayes and fit_ml use them."
         )
-        table, y = table[complete], y[complete]
-    data = prepare(table, model, y, 0, np.random.default_rng(0))
-    [reduced], df = data.tables, len(y) - len(data.start)
+        table = table[complete]
+    data = prepare(table, model, Sample(len(table)))
+    [reduced], df = data.tables, len(table) - len(data.start)
     index = pd.MultiIndex.from_product(
         [model.responses, model.design.terms], names=["response", "term"]
     )
     return ClassicalFit(
         pd.Series(data.start.T.ravel(), index, name="estimate"),
         pd.DataFrame(reduced.y.T @ reduced.y / df, model.responses, model.responses),
-        len(y),
+        len(table),
         df,
         level,
         np.linalg.inv(reduced.r),

@@ -5,7 +5,7 @@ So R-hat and the effective size are taken about each imputation's own mean, and 
 error has the variance between those means added.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from unobserved.numerics.arrays import Floats, Ints
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
+_SMALL = 30  # parameters
 
 
 def diagnose(draws: Floats, columns: Ints, imputation: Ints) -> pd.DataFrame:
@@ -33,23 +34,40 @@ def diagnose(draws: Floats, columns: Ints, imputation: Ints) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
-def worst(draws: Floats, columns: Ints, imputation: Ints) -> tuple[float, float]:
-    """The largest R-hat and the least bulk effective size, among the entries likeliest to fail.
+def worst(parameters: Sequence[tuple[Floats, Ints]], imputation: Ints) -> tuple[float, float]:
+    """The largest R-hat and the least bulk effective size, among these entries of these draws.
 
-    Ranking every entry's draws would take longer than sampling them. The suspects are those with
-    the most autocorrelation, and those whose half-chains differ the most.
+    In a large model, ranking every entry's draws would take longer than sampling them. So all
+    are screened without ranks, and only the worst, and any others near a limit, are ranked.
     """
     from arviz_stats.base import array_stats
 
-    sticky, apart = [], []
-    for series, _ in _series(draws, columns, imputation):
-        total = np.einsum("...ij,...ij->...", series, series) + 1e-300
-        sticky.append(np.einsum("...ij,...ij->...", series[..., 1:], series[..., :-1]) / total)
-        halves = np.array_split(series, 2, axis=-1)
-        apart.append(sum((half.sum(axis=-1) ** 2).sum(axis=-1) for half in halves) / total)
-    suspects = np.unique([np.concatenate(score).argmax() for score in (sticky, apart)])
-    series = np.concatenate([each for each, _ in _series(draws, columns[suspects], imputation)])
-    return array_stats.rhat(_two_chains(series)).max(), array_stats.ess(series).min()
+    def series(chosen: Sequence[Ints]) -> Iterator[Floats]:
+        for (draws, _), columns in zip(parameters, chosen):
+            yield from (block for block, _ in _series(draws, columns, imputation))
+
+    chosen = [columns for _, columns in parameters]
+    if sum(map(len, chosen)) > _SMALL:
+        risks = np.hstack([_risks(block) for block in series(chosen)])
+        near = np.argsort(-risks.max(axis=0))[: min(_SMALL, (risks > 0.5).any(axis=0).sum())]
+        suspect = np.isin(np.arange(risks.shape[1]), [*near, *risks.argmax(axis=1)])
+        ends = np.cumsum([len(columns) for columns in chosen])
+        chosen = [columns[own] for columns, own in zip(chosen, np.split(suspect, ends))]
+    ranked = np.concatenate(list(series(chosen)))
+    return array_stats.rhat(_two_chains(ranked)).max(), array_stats.ess(ranked).min()
+
+
+def _risks(series: Floats) -> Floats:
+    """Rough measures of how near each entry is to the limits on R-hat and on the effective size."""
+    half, size = series.shape[-1] // 2, series[0].size
+    halves = series[..., : 2 * half].reshape(len(series), -1, half)
+    squares = np.vecdot(halves, halves).sum(axis=-1) + 1e-300
+    lag = np.vecdot(halves[..., 1:], halves[..., :-1]).sum(axis=-1) / squares
+    # R-hat compares the half-chains in their means and, folded, in their spreads.
+    centres, spreads = halves.mean(axis=-1), np.abs(halves).mean(axis=-1)
+    folded = spreads.var(axis=-1) / (squares / size - spreads.mean(axis=-1) ** 2 + 1e-300)
+    apart = np.maximum(centres.var(axis=-1) * size / squares, folded) / 2
+    return np.array([apart / (MAX_RHAT - 1), MIN_ESS / size * (1 + lag) / (1 - lag + 1e-12)])
 
 
 def _series(draws: Floats, columns: Ints, imputation: Ints) -> Iterator[tuple[Floats, Floats]]:

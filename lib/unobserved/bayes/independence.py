@@ -3,7 +3,7 @@
 The density of inverse-Wishart(n, nS), carried over to α, is the likelihood times
 Π_{i<j} sinh(h)/h, where h is half the gap between two eigenvalues of log Σ. So as a proposal it
 leaves only the weight p(α) Π h/sinh h, which is nearly constant when the data outweigh the prior.
-Leaning S a little the way that weight slopes makes it more nearly constant still.
+Shifting S a little along that weight's gradient makes it more nearly constant still.
 """
 
 import numpy as np
@@ -12,18 +12,9 @@ from unobserved.bayes.logcov import LogCov, pack, packing, unpack
 from unobserved.bayes.penalty import Penalty
 from unobserved.bayes.walkers import LogWalkers, Walkers
 from unobserved.numerics.arrays import Floats, Mask
+from unobserved.numerics.wishart import inverse_wishart_root
 
 _TRIAL = 200
-
-
-def inverse_wishart_root(df: float, scale: Floats, rng: np.random.Generator) -> Floats:
-    """F, such that F Fᵀ is inverse-Wishart, for each of a stack of scales (Bartlett's method)."""
-    p = scale.shape[-1]
-    bartlett = np.zeros(scale.shape)
-    below, diagonal = np.tri(p, k=-1, dtype=bool), np.arange(p)
-    bartlett[..., below] = rng.standard_normal((*scale.shape[:-2], p * (p - 1) // 2))
-    bartlett[..., diagonal, diagonal] = np.sqrt(rng.chisquare(df - diagonal, scale.shape[:-1]))
-    return np.linalg.cholesky(scale) @ np.linalg.inv(bartlett).mT
 
 
 class Independence(LogWalkers):
@@ -33,22 +24,22 @@ class Independence(LogWalkers):
 
     def __init__(self, start: Floats, n: float, penalty: Penalty, rng: np.random.Generator) -> None:
         super().__init__(start, n, penalty, rng)
-        self.lean = _lean(start.mean(axis=(0, 1)), n, penalty)
-        self.matrix, self.state, self.log_weight = self._propose(self.lean @ start @ self.lean.T)
+        self.shift = _shift(start.mean(axis=(0, 1)), n, penalty)
+        self.matrix, self.state, self.log_weight = self._propose(self.shift @ start @ self.shift.T)
 
     def step(self, scatter: Floats) -> Mask:
-        leaning = self.lean @ scatter @ self.lean.T
-        matrix, proposal, log_weight = self._propose(leaning)
-        change = np.einsum("...ij,...ij", leaning - scatter, proposal.inverse - self.state.inverse)
+        shifted = self.shift @ scatter @ self.shift.T
+        matrix, proposal, log_weight = self._propose(shifted)
+        change = np.einsum("...ij,...ij", shifted - scatter, proposal.inverse - self.state.inverse)
         accept = self.move(log_weight - self.log_weight + self.n / 2 * change, matrix, proposal)
         self.log_weight = np.where(accept, log_weight, self.log_weight)
         return accept
 
     def efficiency(self, scatter: Floats) -> float:
         """The effective share of a trial of proposals: near 1 if they are near the posterior."""
-        leaning = self.lean @ scatter @ self.lean.T
-        _, trial, log_weights = self._propose(np.broadcast_to(leaning, (_TRIAL, *scatter.shape)))
-        log_weights += self.n / 2 * np.einsum("ij,...ij", leaning - scatter, trial.inverse)
+        shifted = self.shift @ scatter @ self.shift.T
+        _, trial, log_weights = self._propose(np.broadcast_to(shifted, (_TRIAL, *scatter.shape)))
+        log_weights += self.n / 2 * np.einsum("ij,...ij", shifted - scatter, trial.inverse)
         weights = np.exp(log_weights - log_weights.max())
         return weights.mean() ** 2 / np.mean(weights**2)
 
@@ -60,15 +51,15 @@ class Independence(LogWalkers):
         return matrix, a, self.penalty.log_density(pack(matrix)) - np.log(a.stretch).sum(axis=-1)
 
 
-def _lean(scatter: Floats, n: float, penalty: Penalty) -> Floats:
+def _shift(scatter: Floats, n: float, penalty: Penalty) -> Floats:
     """M near I, such that proposing from M S Mᵀ leaves the log weight with no slope at S."""
     a, p = LogCov.of(scatter), len(scatter)
     prior = unpack(penalty.slope(pack(a.matrix)) / packing(p).weight ** 2)
     h = (a.values[:, None] - a.values) / 2 + 1e-6
     slope = a.vectors.T @ prior @ a.vectors - np.diag((1 / np.tanh(h) - 1 / h).sum(axis=1) / 2)
-    shift = np.nan_to_num(slope / unpack(a.stretch) / n)
-    shift /= max(1, 4 * np.abs(shift).sum(axis=1).max())
-    return np.eye(p) + a.root @ shift @ np.linalg.inv(a.root)
+    step = np.nan_to_num(slope / unpack(a.stretch) / n)
+    step /= max(1, 4 * np.abs(step).sum(axis=1).max())
+    return np.eye(p) + a.root @ step @ np.linalg.inv(a.root)
 
 
 class Conjugate(Walkers):
