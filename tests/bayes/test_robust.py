@@ -6,7 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 
 import unobserved as uo
-from unobserved.bayes.robust import Adjustment
+from unobserved.bayes.robust import Adjustment, equal_variances
 
 
 @pytest.fixture(scope="module")
@@ -17,10 +17,16 @@ def uneven():
     return pd.DataFrame(x[:, None] + noise, columns=["a", "b"]).assign(x=x, z=z)
 
 
+@pytest.mark.parametrize(("n", "k", "p"), [(15, 4, 1), (200, 2, 3)])
+def test_the_test_of_equal_variances_keeps_its_size(n, k, p):
+    rng = np.random.default_rng(0)
+    x, coef = np.column_stack([np.ones(n), rng.normal(size=(n, k - 1))]), rng.normal(size=(k, p))
+    chances = np.array([equal_variances(x, rng.normal(size=(n, p)), coef) for _ in range(300)])
+    assert 0.005 < np.mean(chances < 0.05) < 0.09
+
+
 def test_equal_variances_leave_the_posteriors_tables(simulate):
-    fits = [uo.fit_bayes(*simulate(200, 2, seed=seed), draws=250) for seed in range(20)]
-    assert sum(fit.widened for fit in fits) <= 3
-    fit = next(fit for fit in fits if not fit.widened)
+    fit = uo.fit_bayes(*simulate(200, 2))
     pd.testing.assert_frame_equal(fit.tidy(), fit.tidy(robust=False))
     assert "widened" not in fit.describe()
 
@@ -39,7 +45,7 @@ def test_unequal_variances_widen_every_table_to_the_sandwich(uneven):
     found = fit.contrast("x", {"a": 1, "b": -1}).iloc[0]
     assert found["se"] == pytest.approx(gap.bse["x"], rel=0.04)
     assert abs(found["positive"] - 0.5) == pytest.approx((1 - gap.pvalues["x"]) / 2, abs=0.03)
-    average = theirs.get_prediction({"x": [3], "z": [0]}).se_mean[0]
+    average = theirs.get_prediction(pd.DataFrame({"x": [3], "z": [0]})).se_mean[0]
     assert fit.predict({"x": 3, "z": 0}, mean=True)["se"][0] == pytest.approx(average, rel=0.04)
 
     # Each error is a product of two normals: Var e² = 8, and Var e₁e₂ = 3.
