@@ -25,7 +25,10 @@ function number(text, use) {
   return Number.isNaN(value) ? -Infinity : value;
 }
 
+const redrawn = () => dispatchEvent(new Event("tabledrawn"));
+
 async function search(library, tables) {
+  home.setAttribute("aria-busy", "true");
   const { jQuery } = await (window.unobservedTables ??= load(library));
   for (const [label, packed] of Object.entries(tables)) {
     const { columns, rows, total } = await unpack(packed);
@@ -42,7 +45,7 @@ async function search(library, tables) {
           ? { title, type: "num", className: "dt-right", render: number }
           : { title, className: "dt-left" }),
       order: [],
-      drawCallback: () => setTimeout(() => dispatchEvent(new Event("tabledrawn"))),
+      drawCallback: redrawn,
       autoWidth: false,
       paging: rows.length > 25,
       pageLength: 15,
@@ -50,4 +53,6 @@ async function search(library, tables) {
       language: { entries: { _: "rows", 1: "row" }, infoPostFix: cut },
     });
   }
+  redrawn();
+  home.removeAttribute("aria-busy");
 }

@@ -127,6 +127,20 @@ def alive():
     return check
 
 
+PHONE = 360
+# Whatever is cut off or scrolls with no cue before it, and any figure too small to read.
+UNMARKED = """
+const wide = (box) => box.clientWidth && box.scrollWidth > box.clientWidth + 1;
+const hides = (box) => getComputedStyle(box).overflowX !== "visible";
+const before = (box) => (box.closest(".dt-layout-table") ?? box).previousElementSibling;
+const cued = (box) => before(box)?.matches(".scroll-cue");
+const boxes = [...document.querySelectorAll("body *")].filter((box) => box.checkVisibility());
+const small = boxes.filter((box) => box.matches("img[width='700']") && box.width < 560);
+const cut = boxes.filter((box) => wide(box) && hides(box) && !cued(box) && box.clientWidth > 1);
+return [...cut, ...small].map((box) => box.outerHTML.slice(0, 200));
+"""
+
+
 @pytest.fixture(scope="session")
 def browser():
     require(shutil.which("chromedriver"), "chromedriver")
@@ -139,11 +153,49 @@ def browser():
     for flag in flags:
         options.add_argument(f"--{flag}")
     options.add_experimental_option(
-        "mobileEmulation", {"deviceMetrics": {"width": 390, "height": 800}}
+        "mobileEmulation", {"deviceMetrics": {"width": PHONE, "height": 800}}
     )
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         yield driver
+
+
+@pytest.fixture(scope="session")
+def firefox():
+    beside = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    program, driver = (shutil.which(name, path=beside) for name in ("firefox", "geckodriver"))
+    require(program and driver, "Firefox with geckodriver")
+    from selenium import webdriver
+
+    options = webdriver.FirefoxOptions()
+    options.add_argument("--headless")
+    options.binary_location = shutil.which("firefox") or program
+    options.enable_bidi = True
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as session:
+        size = {"width": PHONE, "height": 800}  # narrower than its window can be made
+        session.browsing_context.set_viewport(context=session.current_window_handle, viewport=size)
+        yield session
+
+
+def check_width(driver):
+    from selenium.webdriver.support.wait import WebDriverWait
+
+    script = driver.execute_script
+    busy = "return document.querySelector('[aria-busy]')"
+    WebDriverWait(driver, 60, 0.05).until_not(lambda _: script(busy))
+    assert script("return innerWidth") == PHONE
+    assert script("return document.documentElement.scrollWidth") <= PHONE
+    assert script(UNMARKED) == []
+
+
+@pytest.fixture
+def inspect_in_firefox(firefox):
+    def visit(path):
+        firefox.get(Path(path).resolve().as_uri())
+        check_width(firefox)
+        return firefox.execute_script("return document.body.innerText").replace("\xa0", " ")
+
+    return visit
 
 
 @pytest.fixture
@@ -155,6 +207,7 @@ def inspect(browser):
     def visit(path):
         browser.get_log("performance")
         browser.get(Path(path).resolve().as_uri())
+        check_width(browser)
         script = browser.execute_script
         assert [e["message"] for e in browser.get_log("browser") if e["level"] == "SEVERE"] == []
         events = [json.loads(e["message"])["message"] for e in browser.get_log("performance")]
@@ -169,7 +222,6 @@ def inspect(browser):
                     assert script("return !!document.getElementById(arguments[0])", link.fragment)
         assert script("return document.querySelectorAll('.quarto-unresolved-ref').length") == 0
         assert script("return [...document.images].every(i => i.alt && i.naturalWidth)")
-        assert script("return document.documentElement.scrollWidth") <= 390
         assert Path(path).stat().st_size < 5e6
         return script("return document.body.innerText").replace("\xa0", " ")
 

@@ -1,6 +1,7 @@
 """Tables, figures, claims and references as Markdown that JupyterLab and Quarto both read."""
 
 import base64
+import html
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,7 +12,11 @@ import yaml
 
 from unobserved.core.errors import InputError, check_choice, suggest
 from unobserved.core.shipped import THEME
-from unobserved.reporting.text import Prose, escape, plain, prose, rounding, show
+from unobserved.reporting import search
+from unobserved.reporting.text import Grid, Prose, escape, is_numeric, plain, prose, rounding, show
+
+SEARCHABLE_ROWS = 13
+MAX_CELLS = 250_000
 
 _VERDICTS = {
     True: "Holds",
@@ -57,6 +62,29 @@ def boxed(kind: str, markdown: str) -> str:
     """A quotation, which any front end sets off, in a block that our style sheet colours."""
     quoted = "\n".join(f"> {line}" for line in markdown.splitlines())
     return f'<div class="{kind}">\n\n{quoted}\n\n</div>'
+
+
+def pack(grid: Grid) -> str:
+    """The table's titles and rounded cells, for `search.script`."""
+    most = MAX_CELLS // len(grid.columns)
+    columns = [
+        {"title": html.escape(title), "numeric": is_numeric(column)}
+        for title, column, _ in grid.columns
+    ]
+    cells = ([_cell(show(x, spec)) for x in each.iloc[:most]] for _, each, spec in grid.columns)
+    return search.squeeze({"columns": columns, "rows": list(zip(*cells)), "total": grid.shape[0]})
+
+
+def as_html(markdown: str) -> str:
+    import mistune
+
+    return str(mistune.html(markdown))
+
+
+def _cell(text: str) -> str:
+    if isinstance(text, Prose):
+        return as_html(text).strip().removeprefix("<p>").removesuffix("</p>")
+    return html.escape(text)
 
 
 def claims_table(claims: Iterable[Sequence[Any]]) -> pd.DataFrame:

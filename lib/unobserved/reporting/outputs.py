@@ -1,20 +1,23 @@
-"""What an executed notebook showed, for the pages that quote it: the site's front and a sweep's."""
+"""What an executed notebook showed, read back for its own page and those that quote it."""
 
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from unobserved.reporting.text import Prose
+# A link to a table or figure, and what `exhibits.image` and `exhibits.captioned` write.
+LINK = re.compile(r"\[[^][]*\]\(#((?:fig|tbl)-[\w-]+)\)")
+IMAGE = re.compile(r'<img src="(data:[^"]+)" width="(\d+)" alt="([^"]*)">')
+CAPTIONED = re.compile(r'(?s)(<div id="((?:fig|tbl)-[\w-]+)">.*?\n\n)(<em>.*?</em>\n\n</div>)')
 
 
-def finding(run: Path) -> Prose:
-    """The run's finding, if it has one, with its links as plain words."""
+def finding(run: Path) -> str:
+    """The run's finding, if it has one, as Markdown without links."""
     for text in _markdown(run):
         if box := re.match(r'(?s)<div class="finding">\n\n(.*?)\n\n</div>', text):
             words = re.sub(r"\[([^][]*)\]\([^)]*\)", r"\1", re.sub(r"(?m)^> ?", "", box[1]))
-            return Prose(" ".join(words.split()))
-    return Prose()
+            return " ".join(words.split())
+    return ""
 
 
 def figures(run: Path) -> dict[str, str]:

@@ -26,6 +26,7 @@ from unobserved.reporting.provenance import (
     versions,
 )
 from unobserved.reporting.remedies import spell_remedies
+from unobserved.reporting.results import TITLES_FILE
 from unobserved.reporting.settings import Settings
 from unobserved.reporting.text import MAX_ROWS, Grid, Prose, escape, plain, prose
 from unobserved.tables import read, write_table
@@ -37,7 +38,6 @@ File: TypeAlias = str
 """The type of a parameter that names an input file, which is then checked, hashed and shipped."""
 
 MAX_NOTICES = 8
-TITLES_FILE = "measures.csv"
 
 _RECORDS = {
     "results.csv": "The headline results, which a sweep compares.",
@@ -166,7 +166,7 @@ class Page:
         table = pd.DataFrame(table)
         grid = Grid(table, digits=digits, formats=formats)
         if label:
-            long = len(table) >= search.MIN_ROWS or bool(grid.cut(rows))
+            long = len(table) >= exhibits.SEARCHABLE_ROWS or bool(grid.cut(rows))
             self._exhibit(table, grid, label, caption, rows=rows, searchable=long)
         else:
             _show(f"{grid.markdown(rows)}\n\n{grid.cut(rows)}")
@@ -312,9 +312,9 @@ class Page:
         note = f'<span data-cut="{label}">{grid.cut(rows)}</span> {self.link(name, "As CSV")}'
         body = exhibits.captioned(grid.markdown(rows), label, caption)
         shown = {"text/markdown": f'{body}\n\n<div class="table-note">\n\n{note}\n\n</div>'}
-        whole = {label: search.pack(grid)} if searchable else {}
+        whole = {label: exhibits.pack(grid)} if searchable else {}
         if whole and self._live:  # a page gets the script once, when it is typeset
-            shown["text/html"] = search.as_html(shown["text/markdown"]) + search.script(whole)
+            shown["text/html"] = exhibits.as_html(shown["text/markdown"]) + search.script(whole)
         display(shown, metadata={search.METADATA: whole} if whole else None, raw=True)
 
     def _before_cell(self, info: Any) -> None:

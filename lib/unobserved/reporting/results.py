@@ -9,6 +9,8 @@ import pandas as pd
 
 from unobserved.reporting.provenance import RESULT_COLUMNS
 
+TITLES_FILE = "measures.csv"  # beside it, where a report gave its measures or items titles
+
 
 def read_results(source: Path, *, text: Collection[str] = ()) -> pd.DataFrame:
     """The table as it was written. Its labels, and the columns in `text`, stay text."""

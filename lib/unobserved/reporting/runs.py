@@ -15,7 +15,7 @@ from unobserved.reporting.notebooks import find
 from unobserved.reporting.progress import console, status
 from unobserved.reporting.provenance import RUN
 from unobserved.reporting.replacing import recover
-from unobserved.reporting.typesetting import GET_QUARTO, has_quarto
+from unobserved.reporting.typesetting import GET_QUARTO, check_pdf, has_quarto
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,8 +67,8 @@ def render_job(job: Job, output: str | os.PathLike[str] | None) -> Run:
     folder = Path(output or Path("runs", job.notebook.name)).expanduser()
     expected = ["report.html", "report.ipynb", "results.csv", RUN, *["report.pdf"] * job.pdf]
     store.check_free(folder, expected, inputs=job.files.values())
-    if job.pdf and not has_quarto():
-        raise InputError(f"A PDF needs Quarto: {GET_QUARTO}.")
+    if job.pdf:
+        check_pdf()
     if job.notebook.changes:
         console.print(job.notebook.changes)
     with Kernels() as kernels, status(job.notebook.name) as progress:

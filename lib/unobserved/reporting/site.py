@@ -21,7 +21,7 @@ from unobserved.reporting.pool import Failure, run_here
 from unobserved.reporting.progress import bar, status
 from unobserved.reporting.provenance import digest, file_hash
 from unobserved.reporting.sweeps import sweep
-from unobserved.reporting.text import prose
+from unobserved.reporting.text import Prose, prose
 from unobserved.reporting.typesetting import quarto
 
 REPORTS = ROOT / "reports"
@@ -128,7 +128,7 @@ def _study(report: Notebook) -> str:
         "### [{report.title}](runs/{report.name}/report.html)\n\n"
         "**{report.question}** {finding}\n\n[Study `{report.name}`. Source: {source}]{{.source}}",
         report=report,
-        finding=outputs.finding(RUNS / report.name),
+        finding=Prose(outputs.finding(RUNS / report.name)),
         source=citations([source])[source],
     )
     return f"{card}\n\n{figures[header.get('highlight') or next(iter(figures))]}"

@@ -2,9 +2,8 @@
 
 import os
 import shutil
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -13,14 +12,12 @@ from pathlib import Path
 from filelock import Timeout
 
 from unobserved.core.errors import InputError, check_count, listing
-from unobserved.core.shipped import ANALYSIS
 from unobserved.reporting import store
-from unobserved.reporting.grids import Grid, Point, expand
-from unobserved.reporting.jobs import plan
+from unobserved.reporting.grids import Grid, expand
 from unobserved.reporting.kernels import MANY_REPORTS, Kernels
-from unobserved.reporting.notebooks import Notebook, find, load
+from unobserved.reporting.notebooks import find
 from unobserved.reporting.pool import Failure, run_here
-from unobserved.reporting.progress import bar, console, status
+from unobserved.reporting.progress import bar, console
 from unobserved.reporting.provenance import SWEEP, file_hash
 from unobserved.reporting.replacing import STAGING, Files, lock
 from unobserved.reporting.runs import Run
@@ -92,7 +89,9 @@ def sweep(
                     else:
                         advance(name)
             failures |= _outdated([home / p.name for p in points if p.name not in failures])
-        _compare(notebook, points, failures, folder, kernels)
+        from unobserved.reporting.comparison import compare  # needs pandas, which is slow to load
+
+        compare(notebook, points, failures, folder, kernels)
     return Sweep(folder)
 
 
@@ -131,42 +130,3 @@ def _claim(home: Path) -> Iterator[Path]:
                 shutil.rmtree(leftover)
         home.mkdir(parents=True, exist_ok=True)
         yield home
-
-
-def _compare(
-    notebook: Notebook,
-    points: list[Point],
-    failures: dict[str, Failure],
-    folder: Path,
-    kernels: Callable[[], Kernels],
-) -> None:
-    """Gather the points' results, and render the page that compares them unless it is current."""
-    import pandas as pd
-
-    from unobserved.reporting.results import gather, settings_table
-    from unobserved.tables import write_table
-
-    settings = settings_table([p.name for p in points], [p.swept for p in points])
-    errors = {p.name: failures[p.name].message for p in points if p.name in failures}
-    text = [name for name in settings if not pd.api.types.is_numeric_dtype(settings[name])]
-    with tempfile.TemporaryDirectory() as scratch:
-        tables = {name: Path(scratch, f"{name}.csv") for name in ("results", "points")}
-        write_table(gather(settings, folder / "points", without=errors), tables["results"])
-        write_table(settings.assign(error=settings["point"].map(errors)), tables["points"])
-        fixed = {k: v for k, v in points[0].job.recorded.items() if k not in points[0].swept}
-        about = {"report": notebook.name, "about": notebook.question, "fixed": fixed, "text": text}
-        job = plan(
-            load(ANALYSIS / "sweep.ipynb", kind="comparison"),
-            about | tables | {"pages": points[0].job.html},
-        )
-        if store.is_current(folder, job, SWEEP):
-            return
-        from unobserved.reporting.execution import execute
-
-        with status("the comparison") as progress:
-            files = {"report.html": execute(job, kernels(), progress=progress)["report.html"]}
-        files |= {path.name: path.read_bytes() for path in tables.values()}
-    for name in errors:
-        files[f"errors/{name}.txt"] = f"{errors[name]}\n\n{failures[name].details}".encode()
-    about |= {"points": {p.name: p.swept for p in points}, "failures": errors}
-    store.publish(store.sealed(files, about | {"fingerprint": job.fingerprint}, SWEEP), folder)

@@ -1,6 +1,5 @@
 """An executed notebook as one offline HTML file, and as a PDF."""
 
-import html
 import json
 import os
 import re
@@ -9,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -17,13 +15,12 @@ from unobserved.core.errors import InputError, UnobservedError
 from unobserved.core.shipped import THEME
 from unobserved.reporting import search
 from unobserved.reporting.jobs import Job
-from unobserved.reporting.notebooks import quarto_settings, references
+from unobserved.reporting.notebooks import quarto_settings
+from unobserved.reporting.outputs import IMAGE, LINK
 from unobserved.reporting.progress import console
 
 GET_QUARTO = "install Quarto from quarto.org or conda-forge"
 PDF_QUARTO = (1, 5)  # the first whose Typst makes our PDF
-_IMAGE = re.compile(r'<img src="(data:[^"]+)" width="(\d+)" alt="([^"]*)">')
-_LINK = re.compile(r"\[[^][]*\]\(#((?:fig|tbl)-[\w-]+)\)")
 
 
 def has_quarto() -> bool:
@@ -56,7 +53,10 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
     if not (job.html or job.pdf):
         return {}
     if not (job.pdf or has_quarto()):
-        return {"report.html": _with_scripts(_plain_page(notebook, job), notebook)}
+        from unobserved.reporting.plain import plain_page
+
+        page = plain_page(notebook, job.notebook.title or job.notebook.name)
+        return {"report.html": _with_scripts(page, notebook)}
     shutil.copytree(THEME, folder)
     settings = quarto_settings()
     settings["format"]["typst"] = yaml.safe_load((THEME / "pdf.yml").read_bytes())
@@ -153,53 +153,5 @@ def _for_quarto(notebook: bytes) -> bytes:
 
 
 def _in_quartos_words(lines: list[str]) -> list[str]:
-    text = _IMAGE.sub(r'![](\1){width=\2 fig-alt="\3"}', "".join(lines))  # or a PDF has none
-    return _LINK.sub(r"@\1", text).splitlines(keepends=True)
-
-
-def _plain_page(notebook: bytes, job: Job) -> bytes:
-    """nbconvert's page, with Quarto's captions and references spelt out, and without code."""
-    import nbformat
-    from nbconvert import HTMLExporter
-
-    content = nbformat.reads(notebook.decode(), as_version=4)
-    found = re.findall(r"#\| label: ((fig|tbl)-[\w-]+)", notebook.decode())
-    names: dict[Any, str] = {}
-    for kind, word in [("fig", "Figure"), ("tbl", "Table")]:
-        labels = [label for label, each in found if each == kind]
-        names |= {label: f"{word} {number}" for number, label in enumerate(labels, 1)}
-    for source in references():
-        authors = ", ".join(author.get("family", "") for author in source.get("author", []))
-        names[source["id"]] = f"{authors or source['title']} {source.get('issued', '')}".strip()
-
-    def spell(text: str) -> str:
-        text = re.sub(r"(?m)^:::.*$|^## References.*$| \{[#.][^}]*\}$", "", text)
-        return re.sub(r"-?@([\w-]*\w)", lambda m: names.get(m[1], m[1].split("-")[-1]), text)
-
-    cells: list[Any] = []
-    for cell in content.cells:
-        if cell.cell_type == "markdown":
-            cell.source = spell(cell.source)
-        for output in cell.get("outputs", []):
-            if "text/markdown" in output.get("data", {}):
-                output.data["text/markdown"] = spell(output.data["text/markdown"])
-        if cell.cell_type != "raw":
-            cells.append(cell)
-        options = yaml.safe_load("\n".join(re.findall(r"(?m)^#\| (.*)$", cell.source))) or {}
-        if cell.get("outputs") and (name := names.get(options.get("label"))):
-            caption = options.get("fig-cap") or options.get("tbl-cap") or ""
-            cells.append(
-                nbformat.v4.new_markdown_cell(f"*{name}.* {spell(caption)}", id=options["label"])
-            )
-    content.cells = cells
-    exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
-    exporter.exclude_anchor_links = True
-    body, _ = exporter.from_notebook_node(content)
-    title = html.escape(job.notebook.title or job.notebook.name)
-    style = (THEME / "report.css").read_text(encoding="utf-8")
-    return (
-        '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{title}</title><style>{style}</style></head><body>"
-        f"<h1>{title}</h1>{body}</body></html>"
-    ).encode()
+    text = IMAGE.sub(r'![](\1){width=\2 fig-alt="\3"}', "".join(lines))  # or a PDF has none
+    return LINK.sub(r"@\1", text).splitlines(keepends=True)
