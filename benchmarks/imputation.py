@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 import unobserved as uo
+from benchmarks.harness import Row, megabytes, peer, seconds
 
 ROWS = 2_000
 
@@ -61,3 +62,19 @@ def cases(check: Path | None) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]
     for name, (table, given) in shipped.items():
         whole = table.dropna().sample(ROWS, random_state=rng, ignore_index=True)
         yield name, whole, hide(whole, given, rng)
+
+
+def mice(
+    samples: list[pd.DataFrame],
+    method: str,
+    imputations: int,
+    iterations: int = 5,
+    keep: bool = True,
+) -> tuple[list[list[pd.DataFrame]], dict[str, float]]:
+    """mice's completed tables for each of some equally long samples, and its time and memory."""
+    table = pd.concat(samples, keys=range(len(samples)), names=["sample"]).reset_index(0)
+    options = {"method": method, "imputations": imputations, "iterations": iterations}
+    result = peer("imputation_mice.R", {"table": table}, keep=keep, **options)
+    stacked, n = pd.DataFrame(result.pop("tables", None)), len(samples[0])
+    tables = [stacked.iloc[start : start + n] for start in range(0, len(stacked), n)]
+    return [tables[j : j + imputations] for j in range(0, len(tables), imputations)], result

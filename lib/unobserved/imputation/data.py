@@ -1,6 +1,7 @@
 """From a table's columns to numbers that can be drawn, and back to cells of the same type."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,11 @@ class Task:
     cluster: Ints | None = None  #: of the observed rows
     new_cluster: Ints | None = None
     memory: dict[str, Any] = field(default_factory=dict)  #: kept between visits, for warm starts
+
+    @cached_property
+    def outcomes(self) -> Floats:
+        """A category's observed levels as (levels, rows) indicators."""
+        return 1.0 * (self.y == np.arange(self.levels)[:, None])
 
 
 class Field:
@@ -65,7 +71,7 @@ class Field:
         self.centre, self.scale = observed.mean(), observed.std() or 1.0
         self.support = Support.of(observed, discrete=not self.plain)
         self.additive = self.levels == 2 or (cells.dtype.kind in "fiu" and not self.levels)
-        self.width = self.levels - 1 if self.levels else 1
+        self.width = self.levels - 1 if self.levels else 1 + (self.support.knots is not None)
         self.cluster = cluster if cluster is not None and self._share_within(cluster) else None
         self.locate()
 
@@ -89,11 +95,12 @@ class Field:
             self.wanted, self.owner = np.unique(self.cluster[self.gaps], return_inverse=True)
 
     def encode(self, values: Floats) -> Floats:
-        """The values as (width, rows) predictors. A gap stays NaN."""
+        """The values as (width, rows) predictors, with a skewed column's normal scores too."""
         if self.levels:
             dummies = (self.dummies[:, None] == values) - self.shares[self.dummies, None]
             return np.where(np.isnan(values), np.nan, dummies)
-        return (values[None] - self.centre) / self.scale
+        scaled = (values[None] - self.centre) / self.scale
+        return scaled if self.width == 1 else np.vstack([scaled, self.support.scores(values)])
 
     def completed(self, draws: Floats | None) -> Floats:
         """The values, with `draws` in the gaps."""

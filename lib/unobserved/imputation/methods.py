@@ -5,70 +5,67 @@ levels, as (levels, new rows), and the caller draws.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
+from unobserved.imputation.curves import best_scale, tree_leaves, with_products
 from unobserved.imputation.data import Task
-from unobserved.imputation.regression import bootstrap_weights, predict_levels, predict_numbers
+from unobserved.imputation.regression import (
+    MAX_LOGIT_SIZE,
+    bootstrap_weights,
+    predict_levels,
+    predict_numbers,
+)
 from unobserved.numerics.arrays import Floats, Ints
 
 Method: TypeAlias = Callable[[Task, np.random.Generator], Floats]
 
 
-K = {
-    "leaf": 20,
-    "gain": 0.0,
-    "cleaf": 20,
-    "cgain": 0.0,
-    "prior": 10.0,
-    "feats": 1.0,
-    "rank": 0,
-    "boost": 0,
-    "splitter": "random",
-    "reach": 0.5,
-    "minreach": 3,
-}
+_PRODUCTS = 25  # the most that a regression of numbers may gain
+_LOGIT_PRODUCTS = 8
+_LEAF_PRIOR = 14.0  # how many rows a logit counts for, beside those in a leaf
 
 
 def auto(task: Task, rng: np.random.Generator) -> Floats:
-    """`linear`, within the leaves of a random tree grown on its residuals."""
+    """`linear`, with the curves and interactions that the data show.
+
+    The regression gains the best squares and products of its terms. A tree on what it still
+    misses then groups the rows: a number's donor comes from its own leaf, and a category's
+    chances lean toward the levels seen there.
+    """
     if task.levels:
+        outcomes = task.outcomes
+        room = min(_LOGIT_PRODUCTS, MAX_LOGIT_SIZE // (task.levels - 1) - task.x.shape[1])
         fitted, predicted = predict_levels(task, rng)
-        residuals = (task.y == np.arange(task.levels)[:, None]) - fitted
-        leaves = _leaves(task, residuals, fitted, predicted, rng, K["cleaf"], K["cgain"])
-        predicted = _recalibrate(task, fitted, predicted, leaves, K["prior"], rng)
+        if (wide := with_products(task, outcomes[1:], room, rng, fitted[1:])) is not task:
+            start = {"logit": task.memory["logit"]}
+            fitted, predicted = predict_levels(replace(wide, memory=start), rng)
+        leaves = tree_leaves(task, outcomes, fitted, predicted, rng)
+        predicted = _recalibrate(task, fitted, predicted, leaves, _LEAF_PRIOR, rng)
         return _within_clusters(task, fitted, predicted, rng)
-    fitted, predicted, _ = predict_numbers(task, rng)
-    leaves = _leaves(
-        task, (task.y - fitted)[None], fitted[None], predicted[None], rng, K["leaf"], K["gain"]
+    scaled = best_scale(task)
+    fitted, predicted, _ = predict_numbers(
+        with_products(scaled, scaled.y[None], _PRODUCTS, rng), rng
     )
-    return _borrow(task, fitted, predicted, leaves, rng)
-
-
-def _leaves(task, residuals, fitted, predicted, rng, leaf, gain):
-    from sklearn.tree import DecisionTreeRegressor
-
-    x = np.vstack([task.x.T[1:], fitted], dtype=np.float32).T
-    new = np.hstack([task.new[:, 1:], predicted.T], dtype=np.float32)
-    y = residuals.T / (residuals.std() or 1)
-    tree = DecisionTreeRegressor(
-        splitter=K["splitter"],
-        min_samples_leaf=leaf,
-        min_impurity_decrease=gain / len(y),
-        max_features=K["feats"],
-        random_state=int(rng.integers(2**31)),
-    )
-    tree.fit(x, y, check_input=False)
-    return tree.apply(np.vstack([x, new]))
+    leaves = tree_leaves(task, scaled.y[None], fitted[None], predicted[None], rng)
+    donors = _match(task, fitted, predicted, leaves, rng)
+    moved = scaled.y[donors] + predicted - fitted[donors]
+    return _possible(task, donors, moved if scaled is task else task.support.unscores(moved), rng)
 
 
 def linear(task: Task, rng: np.random.Generator) -> Floats:
-    """A regression's prediction plus a neighbour's residual, or a multinomial logit's chances."""
+    """A regression's prediction plus a neighbour's residual, or a multinomial logit's chances.
+
+    These local residual draws (Schenker and Taylor 1996) keep a column's shape as predictive mean
+    matching does, but can pass the observed range where the gaps lie beyond it.
+    """
     if task.levels:
         return _within_clusters(task, *predict_levels(task, rng), rng)
     fitted, predicted, _ = predict_numbers(task, rng)
-    return _borrow(task, fitted, predicted, np.zeros(len(fitted) + len(predicted), np.intp), rng)
+    donors = _match(task, fitted, predicted, np.zeros(len(fitted) + len(predicted), np.intp), rng)
+    return _possible(task, donors, task.y[donors] + predicted - fitted[donors], rng)
 
 
 def normal(task: Task, rng: np.random.Generator) -> Floats:
@@ -88,31 +85,29 @@ def draw_levels(scores: Floats, rng: np.random.Generator) -> Ints:
     return (totals < rng.random(totals.shape[1]) * totals[-1]).sum(axis=0)
 
 
-def _borrow(
+def _match(
     task: Task, fitted: Floats, predicted: Floats, groups: Ints, rng: np.random.Generator
-) -> Floats:
-    """Local residual draws (Schenker and Taylor 1996), from donors in the row's own group.
-
-    The donor is one of those whose predictions are nearest, chosen under bootstrap weights. Its
-    value moves by the difference of the two predictions, so draws can pass the observed range.
-    """
+) -> Ints:
+    """For each new row, a donor in its group with a near prediction, under bootstrap weights."""
     n, both = len(fitted), np.concatenate([fitted, predicted])
     # One key sorts by group and then by prediction, and breaks ties at random.
     keys = 2 * groups + (both - both.min()) / (np.ptp(both) or 1) + 1e-9 * rng.random(len(both))
     order = np.argsort(keys[:n])
-    weights = bootstrap_weights(task.weights, task.cluster, rng)
-    passed = np.concatenate([[0], np.cumsum(weights[order])])
-    ends = np.concatenate([[0], np.cumsum(np.bincount(groups[:n]))])
-    first, last = ends[groups[n:]], ends[groups[n:] + 1]
-    low, high = passed[first], passed[last]
-    reach = np.minimum(
-        np.maximum(K["minreach"], np.sqrt(last - first) * K["reach"]) / (last - first), 0.5
-    ) * (high - low)
-    centre = passed[np.searchsorted(keys[order], keys[n:])].clip(low + reach, high - reach)
-    places = np.searchsorted(passed, centre + reach * rng.uniform(-1, 1, len(centre))) - 1
-    donors = order[places.clip(first, last - 1)]
+    # The donors lie along a line, each as long as its weight; a row picks a point near its own.
+    line = np.zeros(n + 1)
+    np.cumsum(bootstrap_weights(task.weights, task.cluster, rng)[order], out=line[1:])
+    sizes = np.bincount(groups[:n])
+    last, size = sizes.cumsum()[groups[n:]], sizes[groups[n:]]
+    low, high = line[last - size], line[last]
+    reach = np.minimum(np.maximum(2, np.sqrt(size) / 3) / size, 0.5) * (high - low)
+    centre = line[np.searchsorted(keys[order], keys[n:])].clip(low + reach, high - reach)
+    places = np.searchsorted(line, centre + reach * rng.uniform(-1, 1, len(centre))) - 1
+    return order[places.clip(last - size, last - 1)]
+
+
+def _possible(task: Task, donors: Ints, moved: Floats, rng: np.random.Generator) -> Floats:
+    """The donors' `moved` values, as the column can hold them. A spike, such as 0, stays put."""
     given = task.y[donors]
-    moved = given + predicted - fitted[donors]
     stays = (given[:, None] == task.support.spikes).any(axis=1)
     return np.where(stays, given, task.support.nearest(moved, rng))
 
@@ -124,7 +119,7 @@ def _within_clusters(
     if task.cluster is None or task.new_cluster is None:
         return predicted
     count = max(task.cluster.max(), task.new_cluster.max()) + 1
-    residuals = (task.y == np.arange(task.levels)[:, None]) - fitted
+    residuals = task.outcomes - fitted
     squares, sizes = (residuals**2).sum(), np.bincount(task.cluster)
     pairs = (_totals(task.cluster, residuals, count) ** 2).sum() - squares
     correlation = pairs / max(squares * (sizes @ (sizes - 1)) / len(task.y), 1e-12)
@@ -147,11 +142,10 @@ def _recalibrate(
     old, new, count = groups[: len(task.y)], groups[len(task.y) :], groups.max() + 1
     sizes = np.bincount(old, minlength=count)
     weights = task.weights * (sizes / np.bincount(old, task.weights, count).clip(1e-300))[old]
-    outcome = task.y == np.arange(task.levels)[:, None]
     start = (
         prior * _totals(new, predicted, count) / np.bincount(new, minlength=count).clip(1) + 1e-9
     )
-    observed = rng.standard_gamma(start + _totals(old, outcome * weights, count)) + 1e-200
+    observed = rng.standard_gamma(start + _totals(old, task.outcomes * weights, count)) + 1e-200
     chances = predicted * (observed / (start + _totals(old, fitted * weights, count)))[:, new]
     return chances / chances.sum(axis=0)
 

@@ -18,7 +18,7 @@ from unobserved.numerics.logit import information, softmax
 from unobserved.numerics.normal import invert
 
 _LOGIT_PRECISION = 0.02  # a prior sd of 7 keeps a separated category finite
-_MAX_LOGIT_SIZE = 300  # coefficients; a larger model gives way to discriminant analysis
+MAX_LOGIT_SIZE = 300  # coefficients; a larger model gives way to discriminant analysis
 
 
 def bootstrap_weights(weights: Floats, cluster: Ints | None, rng: np.random.Generator) -> Floats:
@@ -107,7 +107,7 @@ def predict_numbers(task: Task, rng: np.random.Generator) -> tuple[Floats, Float
 
 def predict_levels(task: Task, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Drawn chances of each level, as (levels, rows), for the observed rows and for the new."""
-    small = (task.levels - 1) * task.x.shape[1] <= _MAX_LOGIT_SIZE
+    small = (task.levels - 1) * task.x.shape[1] <= MAX_LOGIT_SIZE
     coef = _draw_logit(task, rng) if small else _draw_discriminant(task, rng)
     return softmax(coef @ task.x.T)[0], softmax(coef @ task.new.T)[0]
 
@@ -116,7 +116,7 @@ def _draw_logit(task: Task, rng: np.random.Generator) -> Floats:
     """Newton's method starts from the last visit's fit, and keeps its curvature while it serves."""
     x, weights, memory = task.x, task.weights, task.memory
     n, k = x.shape
-    outcome = task.y == np.arange(1, task.levels)[:, None]
+    outcome = task.outcomes[1:]
     ridge = np.full(k, _LOGIT_PRECISION + k * k / n / 4)
     ridge[0] = _LOGIT_PRECISION
 
@@ -129,11 +129,12 @@ def _draw_logit(task: Task, rng: np.random.Generator) -> Floats:
     def solve(slope: Floats) -> Floats:
         return dpotrs(memory["root"], slope.ravel(), lower=True)[0].reshape(slope.shape)
 
-    cold = "logit" not in memory
-    coef = np.zeros((len(outcome), k)) if cold else memory["logit"]
+    coef, cold = np.zeros((len(outcome), k)), "root" not in memory
+    if "logit" in memory:  # terms that are new since then start at 0
+        coef[:, : memory["logit"].shape[1]] = memory["logit"]
     value, chances = fit(coef)
     for iteration in range(50):
-        if cold or iteration > 1:
+        if iteration > 1 or cold:
             prior = np.diag(np.tile(ridge, len(coef)))
             memory["root"] = np.linalg.cholesky(information(x, chances, weights) + prior)
         slope = (outcome - chances) * weights @ x - ridge * coef

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtri
 
-from unobserved.numerics.arrays import Floats, Mask
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
 _FEW_VALUES = 25
 _TAIL = 10  # values, whose spread tells how much farther a column may reach
@@ -21,6 +22,7 @@ class Support:
     decimals: int | None  #: None where the numbers are not rounded
     points: Floats | None  #: all the values, if they are few and repeat
     spikes: Floats  #: values far commoner than their neighbours, such as an income of 0
+    knots: Floats | None = None  #: for a skewed column, some values above their normal scores
 
     @classmethod
     def of(cls, values: Floats, *, discrete: bool = False) -> Self:
@@ -38,7 +40,14 @@ class Support:
         if decimals is not None:  # the limits themselves must be possible
             unit = 10.0**decimals
             low, high = np.ceil(low * unit - 1e-6) / unit, np.floor(high * unit + 1e-6) / unit
-        return cls(min(low, distinct[0]), max(high, distinct[-1]), decimals, None, spikes)
+        return cls(
+            min(low, distinct[0]),
+            max(high, distinct[-1]),
+            decimals,
+            None,
+            spikes,
+            _knots(distinct, counts, low, high),
+        )
 
     def nearest(self, values: Floats, rng: np.random.Generator) -> Floats:
         """Possible values. Each is rounded up or down at random, so as to keep its mean."""
@@ -54,6 +63,16 @@ class Support:
         """Without the limits that only the observed values set: a scale's ends and zero remain."""
         low = min(self.low, 10.0 ** -(self.decimals or 0)) if self.low >= 0 else -np.inf
         return replace(self, low=low, high=self.high if self.high in _NATURAL_LIMITS else np.inf)
+
+    def scores(self, values: Floats) -> Floats:
+        """The normal scores of a skewed column's values."""
+        assert self.knots is not None
+        return np.interp(values, *self.knots)
+
+    def unscores(self, scores: Floats) -> Floats:
+        """The inverse of `scores`."""
+        assert self.knots is not None
+        return np.interp(scores, *self.knots[::-1])
 
     def holds(self, values: Floats) -> Mask:
         """Which of the `values` lie within the limits."""
@@ -74,3 +93,20 @@ def _reach(falling: Floats) -> float:
     if top == 0 or (falling[:3] == top).all():  # a ceiling
         return float(top)
     return float(top * top / inner if top < 0 else 2 * top - inner)
+
+
+def _knots(distinct: Floats, counts: Ints, low: float, high: float) -> Floats | None:
+    """A broken line from values to normal scores, unless the values are near enough to normal."""
+    n = counts.sum()
+    z = distinct - counts @ distinct / n
+    z /= np.sqrt(counts @ z**2 / n)
+    if max(abs(counts @ z**3 / n), (counts @ z**4 / n - 3) / 3) < 0.4 + 2 * np.sqrt(6 / n):
+        return None
+    scores = ndtri((counts.cumsum() - counts / 2) / n)
+    kept = np.unique(np.searchsorted(scores, np.linspace(scores[0], scores[-1], 12)))
+    values, scores = distinct[kept], scores[kept]
+    if low < values[0]:
+        values, scores = np.r_[low, values], np.r_[scores[0] - 1, scores]
+    if high > values[-1]:
+        values, scores = np.r_[values, high], np.r_[scores, scores[-1] + 1]
+    return np.array([values, scores])
