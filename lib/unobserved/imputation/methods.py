@@ -25,6 +25,8 @@ Method: TypeAlias = Callable[[Task, np.random.Generator], Floats]
 
 _PRODUCTS = 25  # the most that a regression of numbers may gain
 _LOGIT_PRODUCTS = 8
+# A choice among a few donors passes on only about half of their weights' variance.
+_DONOR_VARIANCE = 2.0
 _LEAF_PRIOR = 14.0  # how many rows a logit counts for, beside those in a leaf
 
 
@@ -95,7 +97,9 @@ def _match(
     order = np.argsort(keys[:n])
     # The donors lie along a line, each as long as its weight; a row picks a point near its own.
     line = np.zeros(n + 1)
-    np.cumsum(bootstrap_weights(task.weights, task.cluster, rng)[order], out=line[1:])
+    np.cumsum(
+        bootstrap_weights(task.weights, task.cluster, rng, _DONOR_VARIANCE)[order], out=line[1:]
+    )
     sizes = np.bincount(groups[:n])
     last, size = sizes.cumsum()[groups[n:]], sizes[groups[n:]]
     low, high = line[last - size], line[last]

@@ -21,12 +21,12 @@ _LOGIT_PRECISION = 0.02  # a prior sd of 7 keeps a separated category finite
 MAX_LOGIT_SIZE = 300  # coefficients; a larger model gives way to discriminant analysis
 
 
-def bootstrap_weights(weights: Floats, cluster: Ints | None, rng: np.random.Generator) -> Floats:
+def bootstrap_weights(
+    weights: Floats, cluster: Ints | None, rng: np.random.Generator, variance: float = 1.0
+) -> Floats:
     """The weights under a Bayesian bootstrap of rows or clusters (Rubin 1981), with mean 1."""
-    if cluster is None:
-        drawn = weights * rng.standard_exponential(len(weights))
-    else:
-        drawn = weights * rng.standard_exponential(cluster.max() + 1)[cluster]
+    gamma = rng.standard_gamma(1 / variance, len(weights) if cluster is None else cluster.max() + 1)
+    drawn = weights * (gamma if cluster is None else gamma[cluster])
     return drawn / drawn.mean()
 
 
