@@ -1,6 +1,7 @@
 """Multiple imputation beside mice and miceforest: a proper score, time and memory."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +79,53 @@ def mice(
     stacked, n = pd.DataFrame(result.pop("tables", None)), len(samples[0])
     tables = [stacked.iloc[start : start + n] for start in range(0, len(stacked), n)]
     return [tables[j : j + imputations] for j in range(0, len(tables), imputations)], result
+
+
+def _accuracy(check: Path | None) -> Iterator[Row]:
+    """Five imputations each. mice and miceforest make their usual five iterations."""
+    for name, whole, gappy in cases(check):
+        ours = {}
+        for method in ("auto", "linear"):
+            call = partial(uo.impute, gappy, imputations=5, method=method)
+            ours[method] = score(whole, gappy, call()), seconds(call, repeats=2)
+        for method, theirs in ("linear", "default"), ("auto", "cart"):
+            tables, cost = mice([gappy], theirs, 5)
+            label = f"mice, {theirs}"
+            yield Row(name, "score", ours["auto"][0], label, score(whole, gappy, tables[0]))
+            yield Row(f"{name}, {method}", "s", ours[method][1], label, cost["seconds"])
+        forest = peer("imputation_miceforest.py", {"table": gappy}, imputations=3, iterations=5)
+        if "error" not in forest:
+            stacked = pd.DataFrame(forest["tables"])
+            tables = [stacked.iloc[j * ROWS : (j + 1) * ROWS] for j in range(3)]
+            yield Row(name, "score", ours["auto"][0], "miceforest", score(whole, gappy, tables))
+            yield Row(
+                f"{name}, auto", "s", ours["auto"][1], "miceforest", forest["seconds"] * 5 / 3
+            )
+
+
+def large(rows: int) -> pd.DataFrame:
+    """Rows of STAR drawn with replacement, with noise in the scores so that none repeats."""
+    rng = np.random.default_rng(0)
+    star = uo.example("star")[["mathk", "readk", "read1", "experiencek", "lunchk", "schoolk"]]
+    table = star.dropna().sample(rows, replace=True, random_state=rng, ignore_index=True)
+    table[["mathk", "readk", "read1"]] += rng.normal(0, 5, (rows, 3)).round(1)
+    return hide(table, "mathk", rng)
+
+
+def _growth() -> Iterator[Row]:
+    """The cost of one imputation. mice is timed for one iteration, and that is taken five times."""
+    for rows in (25_000, 100_000):
+        table = large(rows)
+        for method, theirs in ("linear", "default"), ("auto", "cart"):
+            call = partial(uo.impute, table, imputations=2, method=method)
+            code = f"uo.impute(uo.read_table('table.csv'), imputations=2, method={method!r})"
+            ours = seconds(call, repeats=1) / 2, megabytes(code, {"table": table})
+            cost = mice([table], theirs, 1, iterations=1, keep=False)[1]
+            name, label = f"{rows:,} rows, {method}", f"mice, {theirs}"
+            yield Row(name, "s an imputation", ours[0], label, 5 * cost["seconds"])
+            yield Row(name, "MB", ours[1], label, cost["megabytes"])
+
+
+def run(check: Path | None) -> Iterator[Row]:
+    yield from _accuracy(check)
+    yield from _growth()

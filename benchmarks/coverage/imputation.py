@@ -59,7 +59,7 @@ def fit(
 
 
 def intervals(case: Case, completed: list[list[pd.DataFrame]]) -> dict[str, np.ndarray]:
-    """For each kind of analysis, whether each interval covers and its width: (2, samples, terms)."""
+    """By kind of analysis, whether each interval covers, and its width: (2, samples, terms)."""
     found = {}
     for kind, formulas in case.analyses.items():
         parts = []

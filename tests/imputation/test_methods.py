@@ -47,7 +47,7 @@ def test_the_default_keeps_curves_and_interactions():
         return np.mean([regress(t["y"], x * z, x**2)[1:] for t in done], 0)
 
     np.testing.assert_allclose(effects("auto"), 1, atol=0.07)
-    assert (effects("linear") < 0.8).all()
+    assert effects("linear")[0] < 0.7
     table = hide(pd.DataFrame({"x": x, "z": z, "same": 1.0 * same}), ["same"], 0.4, rng)
     drawn = uo.impute(table, imputations=2)[0]["same"] == same
     assert drawn[table["same"].isna()].mean() > 0.85

@@ -16,7 +16,7 @@ from unobserved.core.progress import progress
 from unobserved.imputation.data import Field, Predictors
 from unobserved.imputation.diagnostics import check_chains
 from unobserved.imputation.methods import Method, draw_levels
-from unobserved.imputation.sums import Sum, find_sums
+from unobserved.imputation.sums import Sum, find_sums, hidden_from
 from unobserved.numerics.arrays import Floats, Ints
 from unobserved.numerics.normal import fill, invert
 from unobserved.numerics.patterns import find_patterns
@@ -114,7 +114,7 @@ class Equations:
 
     def _terms(self, target: Field, chosen: list[Field] | None, without: list[Field]) -> Ints:
         state = self.state
-        hidden = {target, *without, *(each.hidden_from(target) for each in self.sums)}
+        hidden = {target, *without, *hidden_from(target, self.sums)}
         fields = [
             each for each in (state.fields if chosen is None else chosen) if each not in hidden
         ]
@@ -168,7 +168,7 @@ class Equations:
             if each.total is not None:
                 state.fill(each.total, each.add_up(state.values))
         for each in reversed(self.sums):
-            for part, values in zip(each.parts, each.share_out(state.values, chain.rng)):
+            for part, values in zip(each.parts, each.share_out(state.values, self.sums, chain.rng)):
                 state.fill(part, values)
         chain.draws = {each: state.values[each][each.gaps] for each in self.gappy}
 

@@ -212,7 +212,8 @@ def impute_compatible(
     columns = Columns(table, kinds)
     fields = [Field(table[name], "amount") for name in model.responses]
     fields += [Field(table[name], columns[name].kind) for name in auxiliary]
-    y = np.vstack([each.encode(each.values) for each in fields]).T
+    # A number enters as it stands, without its normal scores.
+    y = np.vstack([each.encode(each.values)[: each.levels or 1] for each in fields]).T
     analysis = _Regression(chain, y, sample, generator)
     # The chain forgets at about the rate of the missing information, which this overstates.
     rate = np.sqrt(np.clip(len(chain.rows) / len(table), 0.1, 0.8))

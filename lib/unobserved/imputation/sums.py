@@ -1,12 +1,15 @@
 """Columns that add up, to a total or to a constant, and go on doing so when imputed."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unobserved.imputation.data import Field
-from unobserved.numerics.arrays import Floats
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
+_ROWS = 3_000  # enough to search in
 _LEAST_ROWS = 8  # that must bear a sum out
 
 
@@ -21,13 +24,6 @@ class Sum:
     @property
     def fields(self) -> list[Field]:
         return self.parts if self.total is None else [*self.parts, self.total]
-
-    def hidden_from(self, target: Field) -> Field | None:
-        """The column that `target` must not be predicted from, or it could never move."""
-        if target not in self.parts:
-            return None
-        others = (each for each in self.parts if each is not target)
-        return self.total or max(others, key=lambda each: each.scale)
 
     def deduce(self) -> bool:
         """Fill each cell that is the only gap in its row's sum. Say whether there was any."""
@@ -51,7 +47,9 @@ class Sum:
         found = sum(values[each][self.total.gaps] for each in self.parts) - self.constant
         return np.round(found, self.decimals).clip(*_limits(self.total))
 
-    def share_out(self, values: dict[Field, Floats], rng: np.random.Generator) -> list[Floats]:
+    def share_out(
+        self, values: dict[Field, Floats], sums: list["Sum"], rng: np.random.Generator
+    ) -> list[Floats]:
         """Each part's gaps, moved in proportion to their room so that the sum holds."""
         free = np.isnan([each.values for each in self.parts])
         rows = np.flatnonzero(free.any(axis=0))
@@ -59,9 +57,10 @@ class Sum:
         lacking = (
             self.constant + (values[self.total][rows] if self.total else 0) - parts.sum(axis=0)
         )
-        low, high = np.array([_limits(each) for each in self.parts]).T[:, :, None]
+        low = np.array([_floor(each, rows, sums) for each in self.parts])
+        high = np.array([[_limits(each)[1]] for each in self.parts])
         scales = np.array([[each.scale] for each in self.parts])
-        size = np.where(np.isfinite(low), parts - low, scales)
+        size = np.where(np.isfinite(low), parts - low, scales).clip(0)
         room = np.where((lacking > 0) & np.isfinite(high), high - parts, size)
         room = free * (room + 1e-9 * scales)
         drawn = free * parts + lacking * room / room.sum(axis=0)
@@ -72,6 +71,26 @@ class Sum:
         return [each[gaps] for each, gaps in zip(drawn.clip(low, high), free)]
 
 
+def hidden_from(target: Field, sums: list[Sum]) -> Iterator[Field]:
+    """The columns that `target` must not be predicted from, or it could never move."""
+    for each in sums:
+        if target in each.parts and each.total is not None:
+            yield from (each.total, *hidden_from(each.total, [s for s in sums if s is not each]))
+        elif target in each.parts:
+            yield max((part for part in each.parts if part is not target), key=lambda f: f.scale)
+
+
+def _floor(field: Field, rows: Ints, sums: list[Sum]) -> Floats:
+    """The least that a column can be in these rows, given what is known of it and its parts."""
+    least = np.full(len(rows), _limits(field)[0], dtype=float)
+    for each in sums:
+        if each.total is field:
+            inner = [other for other in sums if other is not each]
+            parts = sum(_floor(part, rows, inner) for part in each.parts)
+            least = np.maximum(least, parts - each.constant)
+    return np.where(np.isnan(field.values[rows]), least, field.values[rows])
+
+
 def _limits(field: Field) -> tuple[float, float]:
     """A sum may take an amount past what was observed, but not past zero, nor off a scale."""
     if not field.plain:
@@ -80,44 +99,77 @@ def _limits(field: Field) -> tuple[float, float]:
 
 
 def find_sums(fields: list[Field], corr: Floats) -> list[Sum]:
-    """The sums among columns of one term each, smallest first, given their rough correlations.
+    """The sums among these columns, smallest first, given their rough correlations.
 
     Non-negative least squares proposes a column's parts, and the rows that have them all decide.
     """
-    values = np.array([each.values for each in fields])
-    whole = values[:, ~np.isnan(values).any(axis=0)]
-    scales = np.array([each.scale for each in fields])
-    if whole.shape[1] >= len(fields) + _LEAST_ROWS:
-        corr = np.cov(whole / scales[:, None])
     roots, axes = np.linalg.eigh(corr)
     roots = roots.clip(1e-12)
-    explained = np.flatnonzero(axes**2 @ (1 / roots) > 30)  # R² above 0.97
-    root = (axes * np.sqrt(roots)).T
-    found: dict[frozenset[int], Sum] = {}
-    for j in explained[np.argsort(scales[explained])]:
-        from scipy.optimize import nnls
+    if not len(explained := np.flatnonzero(axes**2 @ (1 / roots) > 10)):  # R² above 0.9
+        return []
+    from scipy.optimize import nnls
 
+    values, root = np.array([each.values for each in fields]), (axes * np.sqrt(roots)).T
+    scales = np.array([each.scale for each in fields])
+    found: dict[frozenset[int], Sum] = {}
+    for j, sign in itertools.product(explained, (1, -1)):
         others = np.delete(np.arange(len(fields)), j)
-        for sign in (1, -1):
-            coef = nnls(root[:, others], sign * root[:, j], maxiter=50 * len(others))[0]
-            parts = others[coef * scales[j] / scales[others] > 0.5]
-            key = frozenset([j, *parts])
-            if not len(parts) or key in found or not any(len(fields[i].gaps) for i in key):
-                continue
-            excess = values[parts].sum(axis=0) - sign * values[j]
-            rows = ~np.isnan(excess)
-            if rows.sum() < _LEAST_ROWS or not np.ptp(values[list(key)][:, rows], axis=1).all():
-                continue
-            constant = float(np.median(excess[rows]).round(9))
-            listed = [fields[i] for i in parts]
-            candidate = Sum(listed, fields[j], constant)
-            if sign < 0:
-                candidate = Sum([*listed, fields[j]], None, constant)
-            # Each figure may have been rounded by itself.
-            rounding = min(len(key) * 10.0**-candidate.decimals / 2, 0.05 * scales[list(key)].max())
-            slack = rounding + 1e-6 * np.abs(values[j][rows]).max() * (candidate.decimals > 0)
-            # Rare answers of yes and no can agree by chance.
-            varied = (values[j][rows] != np.median(values[j][rows])).sum() >= _LEAST_ROWS / 2
-            if varied and (np.abs(excess[rows] - constant) <= slack).all():
-                found[key] = candidate
-    return sorted(found.values(), key=lambda each: sum(part.centre for part in each.parts))
+        coef, misfit = nnls(root[:, others], sign * root[:, j], maxiter=50 * len(others))
+        if misfit > 0.4:
+            continue
+        some = values[:, :: 1 + values.shape[1] // _ROWS]
+        parts = others[
+            _refine(some[others], sign * some[j], coef * scales[j] / scales[others] > 0.5)
+        ]
+        key = frozenset([j, *parts])
+        if not len(parts) or key in found or not any(len(fields[i].gaps) for i in key):
+            continue
+        excess = values[parts].sum(axis=0) - sign * values[j]
+        whole = values[[j, *parts]][:, ~np.isnan(excess)]
+        # Few rows, or rare answers of yes, can agree by chance.
+        if (
+            whole.shape[1] < _LEAST_ROWS
+            or np.sum(whole[0] != np.median(whole[0])) < _LEAST_ROWS / 2
+        ):
+            continue
+        listed, constant = [fields[i] for i in parts], float(np.nanmedian(excess).round(9))
+        each = (
+            Sum(listed, fields[j], constant)
+            if sign > 0
+            else Sum([*listed, fields[j]], None, constant)
+        )
+        # Each figure may have been rounded by itself.
+        slack = min(len(key) * 10.0**-each.decimals / 2, 0.05 * scales[list(key)].max())
+        slack += 1e-6 * np.abs(whole).max() * (each.decimals > 0)
+        if np.nanmax(np.abs(excess - constant)) <= slack:
+            found[key] = each
+    return _nested(sorted(found.values(), key=lambda each: sum(f.centre for f in each.parts)))
+
+
+def _refine(columns: Floats, total: Floats, chosen: Mask) -> Mask:
+    """Add or drop one part at a time, while that brings their sum nearer the total."""
+    for _ in columns:
+        excess = columns[chosen].sum(axis=0) - total
+        if np.isnan(excess).all() or np.nanvar(excess) > np.nanvar(total) / 2:
+            break
+        trials = np.ma.masked_invalid(excess + np.where(chosen, -1, 1)[:, None] * columns)
+        present = np.ma.masked_array(np.broadcast_to(excess, trials.shape), trials.mask)
+        ratios = ((trials.var(axis=1) + 1e-12) / (present.var(axis=1) + 1e-12)).filled(1)
+        ratios[trials.count(axis=1) < _LEAST_ROWS] = 1
+        if ratios.min() > 0.98:
+            break
+        chosen[ratios.argmin()] ^= True
+    return chosen
+
+
+def _nested(sums: list[Sum]) -> list[Sum]:
+    """The same sums, with each subtotal in place of its own parts."""
+    kept: list[Sum] = []
+    for each in sums:
+        for inner in kept:
+            if inner.total not in (None, *each.fields) and set(inner.parts) < set(each.parts):
+                parts = [part for part in each.parts if part not in inner.parts] + inner.fields[-1:]
+                each = replace(each, parts=parts, constant=each.constant - inner.constant)
+        if not any(set(each.fields) == set(other.fields) for other in kept):
+            kept.append(each)
+    return kept

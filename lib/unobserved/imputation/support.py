@@ -82,7 +82,7 @@ class Support:
 def _rounded(values: Floats, decimals: int) -> bool:
     single = values.astype(np.float32)  # as Stata and SPSS files often hold them
     return bool(
-        (values.round(decimals) == values).all()
+        np.allclose(values.round(decimals), values, rtol=1e-14, atol=0)
         or (decimals < 4 and (single == values).all() and (single.round(decimals) == single).all())
     )
 
