@@ -156,7 +156,7 @@ def sandwich(
     for places, _ in regressions:
         corrected[places] = True
     factor = (sample.clusters - 1) / sample.clusters  # which leverage allows for in its own way
-    for first, totals in _totals(influence, sample, max(64, _BATCH // max(count, 1))):
+    for first, totals in _totals(influence, sample, count):
         for places, leverage in regressions:
             totals[:, places] = leverage.adjust(totals[:, places], first)
         if sample.strata is not None:
@@ -214,9 +214,10 @@ def share_leverages(present: Mask, make: Callable[[Ints], Leverage]) -> list[Lev
 
 
 def _totals(
-    influence: Callable[[slice], Floats], sample: Sample, size: int
+    influence: Callable[[slice], Floats], sample: Sample, count: int
 ) -> Iterator[tuple[int, Floats]]:
     """Clusters' weighted totals, with the number of the first. Unrelated rows come in batches."""
+    size = max(64, _BATCH // max(count, 1))
     batches = [slice(first, first + size) for first in range(0, sample.rows, size)]
     weights = np.ones(sample.rows) if sample.weights is None else sample.weights
     pieces = ((rows, influence(rows) * weights[rows, None]) for rows in batches)
@@ -225,7 +226,7 @@ def _totals(
     elif sample.cluster is None:
         yield 0, np.concatenate([piece for _, piece in pieces])
     else:
-        totals = np.zeros((sample.clusters, influence(slice(0, 1)).shape[1]))
+        totals = np.zeros((sample.clusters, count))
         for rows, piece in pieces:
             codes, clusters = pd.factorize(sample.cluster[rows])
             totals[clusters] += group_sums(codes, piece)

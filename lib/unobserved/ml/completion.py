@@ -10,7 +10,7 @@ import pandas as pd
 from unobserved.core.errors import InputError, check_count, check_limit, option
 from unobserved.core.frames import find_columns, to_numbers
 from unobserved.core.levels import find_gaps
-from unobserved.imputation.completed import Imputations, with_values
+from unobserved.imputation.completed import DrawnTables, Imputations, with_values
 from unobserved.ml.augment import posterior_draws
 from unobserved.ml.data import Cases
 from unobserved.ml.estimation import Settings, maximize
@@ -110,7 +110,7 @@ def _complete_one(
         owners = np.arange(sample.rows) if sample.cluster is None else sample.cluster
         factors = (rng.exponential(size=sample.clusters)[owners] for _ in range(count))
         parameters = (maximize(cases.reweighted(each), settings).fitted for each in factors)
-    return _normal_draws(cases, parameters, rng)
+    return _normal_draws(cases, list(parameters), rng)
 
 
 def _possible_values(cases: Cases, count: int, rng: np.random.Generator) -> Imputations:
@@ -135,32 +135,37 @@ def _possible_values(cases: Cases, count: int, rng: np.random.Generator) -> Impu
 
 
 def _normal_draws(
-    cases: Cases, parameters: Iterable[tuple[Floats, Floats]], rng: np.random.Generator
+    cases: Cases, parameters: list[tuple[Floats, Floats]], rng: np.random.Generator
 ) -> Imputations:
     """One table for each (coef, cov). A row that lacks a regressor keeps its gaps."""
     table, regressors, y = cases.table, cases.joint.regressors, cases.y
-    gaps = np.isnan(y) & ~np.isnan(regressors.x).any(axis=1, keepdims=True)
-    written = np.arange(len(cases.joint.modelled))
-    changed = np.zeros(y.shape[1], bool)
-    changed[written] = gaps.any(axis=0)[written]
-    names, blank = [n for n, c in zip(regressors.responses, changed) if c], y.T[changed]
+    gaps = np.isnan(y)
+    gaps[np.isnan(regressors.x).any(axis=1)] = False
+    names = cases.joint.modelled
+    places = {name: np.flatnonzero(own) for name, own in zip(names, gaps.T) if own.any()}
+    draws = {name: np.empty((len(parameters), len(rows))) for name, rows in places.items()}
+    done = dict.fromkeys(places, 0)
 
-    # The incomplete rows are gathered once, by pattern, so that each draw reads them in order.
-    found = find_patterns(gaps)
-    rows = found.order[gaps.any(axis=1)[found.order]]
-    patterns = Patterns(found.missing, found.labels[rows])
-    x, y = regressors.x[rows], np.ascontiguousarray(y).take(rows, axis=0)
-    sources = np.flatnonzero(np.isnan(y) & changed)
-    row, column = np.divmod(sources, y.shape[1])
-    targets = (np.cumsum(changed) - 1)[column] * len(table) + rows[row]
-
-    tables = []
-    for coef, cov in parameters:
-        mean = regressors.mean(coef, x)
-        residuals = y - mean
-        fill(residuals, invert(cov)[0], patterns, rng=rng)
-        values = blank.copy()
-        values.put(targets, residuals.take(sources) + mean.take(sources))
-        tables.append(with_values(table, names, values.T))
-    imputed = pd.DataFrame(gaps[:, written], table.index, pd.Index(cases.joint.modelled))
-    return Imputations(tuple(tables), imputed, sample=cases.sample)
+    # The incomplete rows are gathered once, some at a time, and sorted so as to be read in order.
+    incomplete, size = np.flatnonzero(gaps.any(axis=1)), 1 + 2**19 // y.shape[1]
+    precisions = [invert(cov)[0] for _, cov in parameters]
+    for first in range(0, len(incomplete), size):
+        rows = incomplete[first : first + size]
+        own = gaps.T[:, rows]
+        found = find_patterns(own.T)
+        patterns = Patterns(found.missing, found.labels[found.order])
+        x, values = regressors.x[rows[found.order]], y.T[:, rows].T.copy()[found.order]
+        ranks = np.argsort(found.order) * y.shape[1]
+        cells = {name: ranks[own[j]] + j for j, name in enumerate(names) if name in places}
+        for number, ((coef, _), precision) in enumerate(zip(parameters, precisions)):
+            mean = regressors.mean(coef, x)
+            drawn = values - mean
+            fill(drawn, precision, patterns, rng=rng)
+            drawn += mean
+            for name, sources in cells.items():
+                draws[name][number, done[name] : done[name] + len(sources)] = drawn.take(sources)
+        done = {name: done[name] + len(sources) for name, sources in cells.items()}
+    labels = pd.Index(names, tupleize_cols=False)
+    imputed = pd.DataFrame(gaps[:, : len(names)], table.index, labels, copy=False)
+    tables = DrawnTables(table, places, draws, len(parameters))
+    return Imputations(tables, imputed, sample=cases.sample)

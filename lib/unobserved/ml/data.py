@@ -37,8 +37,9 @@ class Cases:
     @cached_property
     def y(self) -> Floats:
         """The responses, and then the columns that join them."""
-        names = self.regressors.responses
-        own = to_numbers(self.table if names == list(self.table.columns) else self.table[names])
+        places = [self.table.columns.get_loc(name) for name in self.regressors.responses]
+        whole = places == list(range(self.table.shape[1]))
+        own = to_numbers(self.table if whole else self.table.take(places, axis=1))
         return self.joint.extend(own, self.table)
 
     @cached_property

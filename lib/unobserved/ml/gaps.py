@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from unobserved.core.errors import InputError
 from unobserved.core.frames import as_table
+from unobserved.core.levels import find_gaps
 from unobserved.core.result import Result
+from unobserved.numerics.arrays import Mask
 from unobserved.numerics.patterns import find_patterns
 
 
@@ -48,9 +51,29 @@ class Gaps(Result):
 
 
 def missing_patterns(table: pd.DataFrame) -> Gaps:
-    """Summarize which cells of a table are missing, in columns of any type."""
+    """Summarize which cells of a table are missing, in columns of any type.
+
+    Returns
+    -------
+    Gaps
+        The `patterns` and their `counts`; `n_complete`, `monotone` and `together`; and in `tidy()`
+        each column's share of gaps.
+
+    Examples
+    --------
+    >>> from unobserved import example
+    >>> missing_patterns(example("airquality")).counts.tolist()
+    [111, 35, 5, 2]
+    """
     table = as_table(table)
-    found = find_patterns(table.isna().to_numpy())
+    found = find_patterns(np.array([_gaps(column) for _, column in table.items()]).T)
     order = np.argsort(-found.counts, kind="stable")
     patterns = pd.DataFrame(found.missing[order], columns=table.columns)
     return Gaps(patterns, pd.Series(found.counts[order], name="rows"))
+
+
+def _gaps(column: pd.Series) -> Mask:
+    try:
+        return find_gaps(column)
+    except InputError:  # lists and other structures
+        return column.isna().to_numpy()

@@ -212,9 +212,8 @@ class MLFit(Result):
         level = self.level if level is None else level
         estimate = np.mean([each.asked[0] for each in self._solutions], axis=0)
         table = wald_table(estimate, found.se, df=found.df, level=level)
-        for place, name in enumerate(("response", "term")):
-            table.insert(place, name, [label[place] for label in labels])
-        return table
+        named = {"response": [each[0] for each in labels], "term": [each[1] for each in labels]}
+        return pd.DataFrame(named | dict(zip(table.columns.tolist(), table.to_numpy().T)))
 
     def se(self, information: str = SANDWICH) -> pd.Series:
         """The standard errors of `coef`."""
