@@ -20,7 +20,7 @@ from scipy.special import ndtr, ndtri
 
 from unobserved.bayes.chains import PosteriorDraws
 from unobserved.bayes.data import RegressionData
-from unobserved.core.errors import InputError, check_limit, warn
+from unobserved.core.errors import InputError, check_limit, option, warn
 from unobserved.core.frames import (
     as_table,
     find_column,
@@ -74,7 +74,7 @@ def read_rows(data: RegressionData, rows: Any, *, condition: bool) -> NewRows:
     if not np.isnan(y).any():
         warn(
             "The new rows already have every response, so nothing is left to predict. To predict "
-            "from the covariates alone, use condition=False."
+            f"from the covariates alone, use {option('condition', False)}."
         )
     return NewRows(rows.index, design.matrix(rows), y, _find_clusters(data.cluster_labels, rows))
 

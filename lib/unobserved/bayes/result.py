@@ -88,6 +88,12 @@ class BayesFit(Result):
         return list(self._data.design.terms)
 
     @property
+    def groups(self) -> dict[str, list[str]]:
+        """The `terms` for each term of the formula, such as all the levels of a category."""
+        terms, groups = self.terms, self._data.design.groups
+        return {name: [terms[j] for j in own] for name, own in groups.items()}
+
+    @property
     def regressors(self) -> list[Hashable]:
         """The columns that a new row needs."""
         return list(self._data.design.columns)

@@ -25,10 +25,7 @@ def coefficients(fit: BayesFit) -> Figure:
 
 def correlations(fit: BayesFit) -> Figure:
     """The posterior mean correlations of the residuals."""
-    matrix = np.eye(len(fit.responses))
-    upper = np.triu_indices_from(matrix, 1)
-    matrix[upper] = matrix.T[upper] = fit.correlations()["estimate"]
-    return common.correlations(pd.DataFrame(matrix, fit.responses, fit.responses))
+    return common.correlations(fit.corr)
 
 
 @themed
@@ -44,6 +41,7 @@ def traces(fit: BayesFit, diagnostics: pd.DataFrame) -> Figure:
         ax.plot(shown, draws[:8, shown].T, linewidth=0.5, alpha=0.7)
         form = "{1} on {0}" if row.parameter == "coef" else "Covariance of {0} and {1}"
         form = "Variance of {0}" if row.response == row.term else form
+        form += ", between clusters" * (row.parameter == "cluster_cov")
         ax.set_title(form.format(*shorten([row.response, row.term])), loc="left")
     axes[-1, 0].set_xlabel("Draw (one colour a chain)")
     return figure
