@@ -16,6 +16,18 @@ references:
   container-title: Biometrika
   volume: 86
   page: 948-955
+- id: bartlett2015
+  type: article-journal
+  author:
+  - {family: Bartlett, given: J. W.}
+  - {family: Seaman, given: S. R.}
+  - {family: White, given: I. R.}
+  - {family: Carpenter, given: J. R.}
+  issued: 2015
+  title: "Multiple imputation of covariates by fully conditional specification: accommodating the substantive model"
+  container-title: Statistical Methods in Medical Research
+  volume: 24
+  page: 462-487
 - id: gilula2006
   type: article-journal
   author:
@@ -88,6 +100,15 @@ references:
   container-title: Biometrika
   volume: 80
   page: 267-278
+- id: muller2013
+  type: article-journal
+  author:
+  - {family: Müller, given: U. K.}
+  issued: 2013
+  title: Risk of Bayesian inference in misspecified models, and the sandwich covariance matrix
+  container-title: Econometrica
+  volume: 81
+  page: 1805-1849
 - id: rubin1987
   type: book
   author:
