@@ -61,11 +61,10 @@ def judge(column: pd.Series, table: pd.DataFrame) -> Verdict:
         values = column.to_numpy(dtype=float, na_value=np.nan)
         return _numbers(values, hint, table, column.name)
     try:
-        counts = column.value_counts(sort=False)
-        hash(tuple(counts.index))
+        codes, distinct = column.array.factorize()
     except (TypeError, NotImplementedError):
         return Verdict("text", "lists or other structures", False)
-    return _labels(counts[counts > 0], hint, len(column), getattr(dtype, "ordered", False))
+    return _labels(distinct, np.bincount(codes + 1)[1:], hint, len(column))
 
 
 def _numbers(values: Floats, hint: Hint, table: pd.DataFrame, name: Any) -> Verdict:
@@ -251,12 +250,12 @@ def _same_width(distinct: Floats) -> bool:
     return bool(np.floor(np.log10(distinct[0])) == np.floor(np.log10(distinct[-1])))
 
 
-def _labels(counts: pd.Series, hint: Hint, rows: int, ordered: bool) -> Verdict:
+def _labels(distinct: Any, counts: Ints, hint: Hint, rows: int) -> Verdict:
     """A column of text, truth values or categories, from how often each value occurs."""
     spread = 1 + len(counts) // 1_000  # a thousand different values tell what the rest are like
-    values = counts.index[::spread].tolist()
+    values = distinct[::spread].tolist()
     tally: dict[str, int] = {}
-    for key, count in zip(level_keys(values), counts.to_numpy()[::spread].tolist()):
+    for key, count in zip(level_keys(values), counts[::spread].tolist()):
         if key is not None:
             tally[key] = tally.get(key, 0) + count
     if not tally:
@@ -273,11 +272,11 @@ def _labels(counts: pd.Series, hint: Hint, rows: int, ordered: bool) -> Verdict:
 
     if set(keys) <= {YES, NO}:
         return verdict("yes/no", "yes and no")
-    if ordered:
+    if getattr(distinct.dtype, "ordered", False):
         return verdict("ordered", f"{k:,} levels in a stated order")
     if most(_DATE.fullmatch):
         return verdict("date", "text that reads as dates or times")
-    if isinstance(counts.index.dtype, pd.CategoricalDtype):
+    if isinstance(distinct.dtype, pd.CategoricalDtype):
         measured = False
     else:
         numbers = [key for key in keys if _NUMBER.fullmatch(key)]

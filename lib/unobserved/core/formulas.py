@@ -6,6 +6,7 @@ formulaic expands the algebra of ``a*b + (c + d)**2``. What it would hand to `ev
 
 import ast
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -133,18 +134,11 @@ def _terms(
     side: str, formula: str, table: pd.DataFrame, names: list[Hashable], others: list[str]
 ) -> list[Term]:
     from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-    from formulaic.parser.algos import tokenize
 
-    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
     try:
-        _check_powers([token.token for token in tokenize(side)], len(others))
-        parsed = parser.get_terms(
-            f"_ ~ {side}", context={"__formulaic_variables_available__": others}
-        ).rhs
         terms = [
-            tuple(_variable(f.expr, table, names) for f in term.factors if f.expr != "1")
-            for term in parsed
+            tuple(_variable(factor, table, names) for factor in term)
+            for term in _expand(side, tuple(others))
         ]
     except (FormulaicError, SyntaxError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
@@ -154,6 +148,19 @@ def _terms(
         ) from None
     distinct = {frozenset(term): tuple(dict.fromkeys(term)) for term in terms}
     return sorted(distinct.values(), key=len)
+
+
+@functools.lru_cache(maxsize=64)  # one formula is often fitted to many tables
+def _expand(side: str, others: tuple[str, ...]) -> list[list[str]]:
+    """The factors of each term, with `others` in place of a dot."""
+    from formulaic.parser import DefaultFormulaParser
+    from formulaic.parser.algos import tokenize
+
+    _check_powers([token.token for token in tokenize(side)], len(others))
+    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.TWOSIDED)
+    context = {"__formulaic_variables_available__": list(others)}
+    terms = parser.get_terms(f"_ ~ {side}", context=context).rhs
+    return [[factor.expr for factor in term.factors if factor.expr != "1"] for term in terms]
 
 
 def _check_powers(tokens: list[str], others: int) -> None:

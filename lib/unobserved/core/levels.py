@@ -162,7 +162,7 @@ def scale_order(levels: Sequence[Any]) -> list[int] | None:
 
 def _factorize(column: pd.Series) -> tuple[Ints, list[Any]]:
     try:
-        codes, values = column.factorize()
+        codes, values = column.array.factorize()
     except (TypeError, NotImplementedError):
         raise InputError(
             f"Column {column.name!r} holds lists or other structures. Give it one value in each "

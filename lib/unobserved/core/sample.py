@@ -130,7 +130,7 @@ def read_sample(
         names |= {role: found.get(role) for role in unset}
     names = {role: find_column(table, n, what=what) for role, n in names.items() if n is not None}
     codes = {
-        role: read_levels(table[names[role]], limit=None, quiet=True).codes
+        role: _group_codes(table[names[role]])
         for role in ("cluster", "strata")
         if role in names
     }
@@ -163,6 +163,12 @@ def read_sample(
                 "compared with the mean of all clusters, which errs on the wide side."
             )
     return sample
+
+
+def _group_codes(labels: pd.Series) -> Ints:
+    if labels.dtype.kind in "fiu":  # numbers have one spelling
+        return labels.factorize(sort=True)[0]
+    return read_levels(labels, limit=None, quiet=True).codes
 
 
 def _weights(table: pd.DataFrame, name: Hashable, what: str) -> Floats:
@@ -223,7 +229,7 @@ def _find_design(
 
 def _design_effect(labels: pd.Series, values: Floats) -> float:
     """The most that clustering by `labels` clearly multiplies the variance of a column's mean."""
-    codes = read_levels(labels, limit=None, quiet=True).codes
+    codes = _group_codes(labels)
     effects = [1.0]
     for column in values.T:
         ratio, p_value, _, sizes = one_way(codes, column)
