@@ -1,5 +1,6 @@
 """Compositional imputation beside robCompositions, zCompositions and scikit-learn."""
 
+import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -39,16 +40,29 @@ def in_r(call: str, *tables: pd.DataFrame, keep: bool = False, **options: object
     return result | {"tables": [np.array(each) for each in result["tables"].values()]}
 
 
-def iterative(table: pd.DataFrame, *, trees: bool = False) -> np.ndarray:
-    """scikit-learn's IterativeImputer on logarithms."""
+def iterative(table: pd.DataFrame, learner: str = "linear") -> np.ndarray:
+    """scikit-learn's IterativeImputer on logarithms, standardized for support vectors."""
     from sklearn.ensemble import ExtraTreesRegressor
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
+    from sklearn.svm import SVR
 
     forest = ExtraTreesRegressor(60, max_features=0.5, min_samples_leaf=2, random_state=0)
-    imputer = IterativeImputer(forest, max_iter=4) if trees else IterativeImputer()
+    imputer = {
+        "linear": IterativeImputer(),
+        "trees": IterativeImputer(forest, max_iter=4),
+        "support vectors": IterativeImputer(SVR(C=3), max_iter=3),
+    }[learner]
+    logs = np.log(table)
+    mean, sd = (logs.mean(), logs.std()) if learner == "support vectors" else (0, 1)
     with warnings.catch_warnings(action="ignore"):
-        return np.exp(imputer.fit_transform(np.log(table)))
+        filled = imputer.set_output(transform="pandas").fit_transform((logs - mean) / sd)
+    return np.exp(filled * sd + mean).to_numpy()
+
+
+def from_r(name: str) -> pd.DataFrame:
+    """A table that comes with robCompositions."""
+    return pd.DataFrame(peer("compositions.R", {}, call="data", name=name)["table"])
 
 
 def timed(table: pd.DataFrame, **options: object) -> float:
@@ -107,11 +121,6 @@ def speed() -> Iterator[Row]:
     yield Row("`ilr`, 20,000 × 20", "s", seconds(partial(ilr, table)), "pivotCoord", theirs)
 
 
-def covered(result: uo.compositions.Imputation, truth: np.ndarray) -> pd.Series:
-    cells = result.tidy()
-    return (cells["lower"] <= truth) & (truth <= cells["upper"])
-
-
 def simulation() -> Iterator[Row]:
     correlations, rates = (0.3, 0.7, 0.995), (0.1, 0.2, 0.3)
     runs = study.replicate(correlations, rates, replications=50)
@@ -120,19 +129,12 @@ def simulation() -> Iterator[Row]:
     yield Row(
         "Worst of nine synthetic settings", DISTANCE, worst["auto"], "Oracle", worst["oracle"]
     )
-    shares = []
-    for correlation, rate in means.index:
-        tables = [study.simulate(correlation, rate, rng=seed) for seed in range(30)]
-        fits = [uo.impute_parts(np.where(cells, np.nan, x), level=0.9) for x, cells in tables]
-        shares.append(pd.concat(covered(f, x[cells]) for f, (x, cells) in zip(fits, tables)).mean())
-    yield Row("90% intervals, lowest of nine synthetic settings", "% covered", 100 * min(shares))
-    yield Row("90% intervals, highest of nine synthetic settings", "% covered", 100 * max(shares))
 
 
 def gaps(name: str, truth: pd.DataFrame, masks: list[np.ndarray]) -> Iterator[Row]:
     """The default and each peer on the same hidden cells. Peers are rescaled to any total."""
     tables = [truth.mask(hidden) for hidden in masks]
-    ours = [uo.impute_parts(table, level=0.9) for table in tables]
+    ours = [uo.impute_parts(table) for table in tables]
     total = ours[0].total
 
     def score(filled: list[np.ndarray]) -> float:
@@ -151,17 +153,26 @@ def gaps(name: str, truth: pd.DataFrame, masks: list[np.ndarray]) -> Iterator[Ro
     em = in_r("lrEM", *tables, keep=True)
     yield Row(name, DISTANCE, own, "lrEM", score(em["tables"]))
     yield Row(name, DISTANCE, own, "IterativeImputer, linear", score([*map(iterative, tables)]))
-    if not total:
-        forest: list[np.ndarray] = []
-        spent = seconds(lambda: forest.append(iterative(tables[0], trees=True)), repeats=1)
-        yield Row(name, DISTANCE, own, "IterativeImputer, trees", score(forest))
-        yield Row(f"Default on {name}", "s", timed(tables[0]), "IterativeImputer, trees", spent)
+    for learner in () if total else ("trees", "support vectors"):
+        start, filled = time.process_time(), iterative(tables[0], learner)
+        spent, peer_name = time.process_time() - start, f"IterativeImputer, {learner}"
+        yield Row(name, DISTANCE, own, peer_name, score([filled]))
+        yield Row(f"Default on {name}", "s", timed(tables[0]), peer_name, spent)
     if name == "GEMAS":
         coda = in_r("impCoda", *tables, keep=True)
         yield Row(name, DISTANCE, own, "impCoda", score(coda["tables"]))
         yield Row(f"Default on {name}", "s", timed(tables[0]), "impCoda", coda["seconds"])
-    hits = pd.concat(covered(r, truth.to_numpy()[hidden]) for r, hidden in zip(ours, masks))
-    yield Row(f"90% intervals, {name}", "% covered", 100 * hits.mean())
+        yield from with_covariates(truth, masks[0])
+
+
+def with_covariates(truth: pd.DataFrame, hidden: np.ndarray) -> Iterator[Row]:
+    """GEMAS with each sample's coordinates and climate, which the best peer is given too."""
+    place = from_r("gemas")[["Xcoord", "Ycoord", "MeanTemp", "AnnPrec"]].astype(float)
+    table = truth.mask(hidden)
+    ours = uo.impute_parts(table.join(place), covariates=place.columns).data[truth.columns]
+    theirs = iterative(table.join(np.exp((place - place.mean()) / place.std())), "support vectors")
+    own, other = (mean_distance(truth, x, hidden) for x in (ours, theirs[:, : truth.shape[1]]))
+    yield Row("GEMAS, with covariates", DISTANCE, own, "IterativeImputer, support vectors", other)
 
 
 def non_detects(name: str, truth: pd.DataFrame, *, with_lrem: bool) -> Iterator[Row]:
@@ -169,7 +180,7 @@ def non_detects(name: str, truth: pd.DataFrame, *, with_lrem: bool) -> Iterator[
     limits = truth.iloc[:, 1::2].quantile(0.2).reindex(truth.columns, fill_value=0)
     below = (truth < limits).to_numpy()
     table, case = truth.mask(below, 0), f"{name}, censored"
-    result = uo.impute_parts(table, limits=limits, level=0.9)
+    result = uo.impute_parts(table, limits=limits)
     own = mean_distance(truth, result.data, below)
     simple = mean_distance(truth, np.where(below, 0.65 * limits, truth), below)
     yield Row(case, DISTANCE, own, "0.65 × limit", simple)
@@ -177,8 +188,6 @@ def non_detects(name: str, truth: pd.DataFrame, *, with_lrem: bool) -> Iterator[
         em = in_r("lrEM_limits", table, keep=True, limits=list(limits), start="multRepl")
         yield Row(case, DISTANCE, own, "lrEM", mean_distance(truth, em["tables"][0], below))
         yield Row(f"Default on {case}", "s", timed(table, limits=limits), "lrEM", em["seconds"])
-    share = covered(result, truth.to_numpy()[below]).mean()
-    yield Row(f"90% intervals, {case}", "% covered", 100 * share)
 
 
 def run(check: Path | None) -> Iterator[Row]:

@@ -1,6 +1,10 @@
 # One of robCompositions' or zCompositions' imputers on each of the tables, timed on the last.
 suppressMessages({library(robCompositions); library(zCompositions); library(jsonlite)})
 options <- fromJSON("options.json")
+if (options$call == "data") {
+  write_json(list(table = get(data(list = options$name))), "result.json", digits = NA)
+  quit()
+}
 
 # lrEM's answer for gaps depends on the units, and is best with every column centred.
 centred_em <- function(x) {
@@ -17,6 +21,8 @@ call <- switch(options$call,
                                  z.warning = 1, suppress.print = TRUE),
   lrDA = function(x) lrDA(x, label = 0, dl = options$limits, ini.cov = "multRepl", m = 5,
                           n.iters = 50, z.warning = 1),
+  lrDA_draws = function(x) do.call(rbind, lrDA(x, label = 0, dl = options$limits, m = 100, n.iters = 5,
+                                   ini.cov = "multRepl", z.warning = 1, store.mi = TRUE)),
   pivotCoord = pivotCoord
 )
 tables <- list()

@@ -127,12 +127,26 @@ def test_on_gemas_the_blend_beats_em_and_knows_its_error():
     assert 0.85 < ((cells["lower"] <= truth) & (truth <= cells["upper"])).mean() < 0.95
 
 
-def test_gemas_censored_at_its_twentieth_percentiles():
+@pytest.mark.parametrize(("sign", "quantile", "error"), [("<", 0.2, 0.35), (">", 0.8, 0.26)])
+def test_gemas_cut_at_a_limit(sign, quantile, error):
     table = uo.example("gemas")
-    limits = table.iloc[:, 1::2].quantile(0.2)
-    below = table.lt(limits.reindex(table.columns))
-    found = uo.impute_parts(table.mask(below, 0), limits=limits)
-    assert mean_distance(table, found.data, below) < 0.38
+    limits = table.iloc[:, 1::2].quantile(quantile).reindex(table.columns)
+    cut = (table < limits if sign == "<" else table > limits).to_numpy()
+    found = uo.impute_parts(table.astype(object).mask(cut, sign + limits.astype("str"), axis=1))
+    real, cells = mean_distance(table, found.data, cut), found.tidy(level=0.9)
+    assert real < error
+    assert found.expected_error == pytest.approx(real, rel=0.2)
+    truth = table.to_numpy()[cut]
+    assert 0.855 < ((cells["lower"] <= truth) & (truth <= cells["upper"])).mean() < 0.93
+
+
+def test_the_expected_error_is_that_of_the_cells_filled(lognormal):
+    table, hidden = lognormal(rows=2000, parts=6, missing=0.07, total=1)
+    found = uo.impute_parts(table.mask(hidden))
+    assert found.fixed == (hidden.sum(axis=1) == 1).sum()
+    assert found.expected_error == pytest.approx(mean_distance(table, found.data, hidden), rel=0.2)
+    assert found.expected_error < found.error / 3
+    assert f"fixed {found.fixed} of those cells" in found.describe()
 
 
 def test_intervals_cover_non_detects(lognormal):

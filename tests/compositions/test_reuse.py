@@ -1,10 +1,12 @@
 """What follows a fit: multiple imputations, new rows, pipelines, validation and figures."""
 
+import itertools
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
@@ -137,3 +139,24 @@ def test_figures_mark_imputed_rows_and_take_any_name(gappy):
     for draw in (figures.unrecorded, figures.filled):
         labels = [label.get_text() for label in draw(found).axes[0].get_yticklabels()]
         assert sorted(labels) == sorted(found.parts[1:])
+
+
+def test_scikit_learns_own_checks():
+    from sklearn.utils.estimator_checks import check_estimator
+
+    # The checks shift their data to a least value of zero, and one has rows of nothing but zeros.
+    imputer = uo.compositions.PartsImputer(zeros="keep")
+    results = check_estimator(imputer, on_fail=None, on_skip=None)
+    failed = {each["check_name"] for each in results if each["status"] == "failed"}
+    assert len(results) > 40
+    assert failed <= {"check_estimators_dtypes"}
+
+
+def test_a_biplots_labels_never_overprint(lognormal):
+    table = lognormal(parts=15)[0]
+    table.iloc[:, :9] = table.iloc[:, :9] ** 0.05 * table[["p0"]].to_numpy()  # arrows in a bunch
+    figure = figures.biplot(table.add_prefix("share of "))
+    figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(text) for text in figure.axes[0].texts if text.get_text()]
+    assert len(boxes) == 15
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))

@@ -13,6 +13,7 @@ from unobserved.compositions.limits import Limits
 from unobserved.compositions.methods import METHODS, Filled, fill_from, from_logs
 from unobserved.compositions.model import Evidence
 from unobserved.compositions.totals import Total
+from unobserved.compositions.units import NAMES
 from unobserved.core.errors import (
     InputError,
     check_count,
@@ -132,6 +133,21 @@ class Imputation(Result):
         }
         sums = {kind: mask.sum(axis=0) for kind, mask in kinds.items()}
         return pd.DataFrame(sums, cells.names.rename("part"))
+
+    @property
+    def units(self) -> dict[Hashable, str]:
+        """The parts' units, where they differ and so were converted for the fit."""
+        powers = self._request.powers
+        units = {name: NAMES[powers[name]] for name in self.parts if name in powers}
+        return units if len(set(units.values())) > 1 else {}
+
+    def by_part(self) -> pd.DataFrame:
+        """`counts`, with the geometric means of the observed cells, the filled ones, and all."""
+        values = self.wide[self.parts].astype(float)
+        logs, filled = np.log(values.where(values > 0)), self.filled.to_numpy()
+        cells = {"observed": logs.mask(filled), "filled": logs.where(filled), "all": logs}
+        means = {f"mean of {name}": np.exp(each.mean()).to_numpy() for name, each in cells.items()}
+        return self.counts.assign(**means)
 
     @cached_property
     def expected_error(self) -> float | None:

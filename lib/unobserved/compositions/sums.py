@@ -135,5 +135,6 @@ def _closes(x: Floats, signs: Floats) -> bool:
     unrelated = np.linalg.norm(usual_miss(x - np.median(x, axis=0))[signs != 0])
     if not (unrelated > 0 and usual_miss(misses / whole.clip(min=1e-300)) <= AGREEMENT):
         return False
-    ratio = max(usual_miss(misses) / unrelated, 1e-4)
+    step = np.diff(np.unique(x[:, signs != 0])).min()  # coarse numbers often tie by chance
+    ratio = max(usual_miss(misses), step / 2, 1e-4 * unrelated) / unrelated
     return bool(ratio < CANCELLATION and -(0.75 * len(x) - 1) * np.log(ratio) > len(signs) + 4)

@@ -21,6 +21,7 @@ _POWERS = {
     -9: r"ppb|[uμ]g/kg|ng/g|mg/t|[uμ]g/l|ng/ml",
     -12: r"ng/kg|pg/g|ng/l",
 }
+NAMES = {-2: "%", -3: "‰", -6: "ppm", -9: "ppb", -12: "ng/kg"}
 _IN_NAME = re.compile(rf"(?:[\s_(\[.,-]|(?=%))({'|'.join(_POWERS.values())})[)\]]?$")
 
 

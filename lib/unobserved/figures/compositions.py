@@ -81,7 +81,8 @@ def biplot(table: pd.DataFrame, *, marked: pd.Series | None = None) -> Figure:
     ax.set(xlabel=f"Component 1 ({share[0]:.0%})", ylabel=f"Component 2 ({share[1]:.0%})")
     if len(length) > MAX_ARROWS:
         ax.set_xlabel(f"{ax.get_xlabel()}, with the {MAX_ARROWS} longest of {len(length)} arrows")
-    label_points(ax, rays[longest], table.columns[longest])
+    for label in label_points(ax, rays[longest], table.columns[longest]):
+        label.set_bbox({"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5})
     return figure
 
 
