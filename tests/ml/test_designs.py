@@ -159,12 +159,14 @@ def test_littles_test_allows_for_regressors_and_clusters(simulate):
     assert uo.ml.mcar_test(by_y, "y0 + y1 ~ x", cluster="person").p_value == 0.001
 
 
-def test_normal_draws_follow_the_weights_and_clusters(schools):
-    fit = uo.fit_ml(schools.iloc[::3], ["score", "other"], weights="w", cluster="school")
-    done = fit.impute(10, method="normal")
-    pooled = done.pool(lambda table: uo.fit_ml(table, ["score"], weights="w", cluster="school"))
-    assert pooled.estimate.iloc[0] == pytest.approx(fit.coef.iloc[0], abs=0.1)
-    assert pooled.se.iloc[0] == pytest.approx(fit.se().iloc[0], rel=0.15)
+@pytest.mark.parametrize(
+    ("method", "design"), [("normal", {"weights": "w"}), ("auto", {"cluster": "school"})]
+)
+def test_imputations_follow_the_design(schools, method, design):
+    fit = uo.fit_ml(schools.iloc[::2], ["score", "other"], **design)
+    pooled = fit.impute(20, method=method).pool(lambda t: uo.fit_ml(t, ["score"], **design))
+    assert pooled.estimate.iloc[0] == pytest.approx(fit.coef.iloc[0], abs=0.15)
+    assert pooled.se.iloc[0] == pytest.approx(fit.se().iloc[0], rel=0.2)
 
 
 @pytest.mark.parametrize("model", [*MODELS[:4], MODELS[-1], {**MODELS[0], "ridge": 3}])

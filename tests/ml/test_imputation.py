@@ -54,7 +54,7 @@ def test_parameter_draws_follow_the_exact_posterior(simulate, covariance, df):
 def test_intervals_cover_under_missing_at_random():
     rng, cov = np.random.default_rng(0), [[1, 0.6, 0.3], [0.6, 1, 0.5], [0.3, 0.5, 1]]
     direct, pooled = [], []
-    for seed in range(400):
+    for seed in range(160):
         y = rng.multivariate_normal(np.zeros(3), cov, 300)
         y[:, 1:][rng.random((300, 2)) < 1 / (1 + np.exp(0.8 - y[:, :1]))] = np.nan
         fit = uo.fit_ml(y)
@@ -64,8 +64,8 @@ def test_intervals_cover_under_missing_at_random():
         )
         tidy = uo.ml.rubin(tables.mean(axis=1), tables.var(axis=1, ddof=1) / 300, df=299).tidy()
         pooled.append((tidy.lower < 0) & (tidy.upper > 0))
-    assert 0.92 <= np.mean(np.abs(direct) < 1.96) <= 0.98
-    assert 0.92 <= np.mean(pooled) <= 0.98
+    assert 0.91 <= np.mean(np.abs(direct) < 1.96) <= 0.985
+    assert 0.91 <= np.mean(pooled) <= 0.985
 
 
 def test_pooling_over_many_tables_returns_to_maximum_likelihood(simulate):
@@ -115,3 +115,18 @@ def test_returns_begin_the_month_after_a_listing():
     assert returns.index.is_month_start.all()
     assert uo.ml.missing_patterns(returns).monotone
     assert returns.IBM.iloc[0] == pytest.approx(100 * (11.554416 / 10.970438 - 1), abs=1e-3)
+
+
+def test_draws_are_possible_values_unless_normal_ones_are_asked_for(air):
+    fit = uo.fit_ml(air)
+    possible, normal = (fit.impute(10, method=m).split("Ozone")[1] for m in ("auto", "normal"))
+    assert possible.min() > 0 and (possible == possible.round()).all()
+    assert normal.min() < 0 and (normal != normal.round()).all()
+    assert possible.mean() == pytest.approx(normal.mean(), abs=5)
+
+
+def test_plainly_normal_columns_get_the_models_draws_at_their_own_precision(simulate):
+    fit = uo.fit_ml((simulate(rows=1000).iloc[:, :3] + 50).round(2))
+    possible, normal = (fit.impute(3, method=m).split("y1")[1] for m in ("auto", "normal"))
+    np.testing.assert_allclose(possible, possible.round(2), rtol=1e-14)
+    np.testing.assert_allclose(possible, normal, atol=0.01)

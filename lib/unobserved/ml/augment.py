@@ -9,12 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unobserved.core.errors import ConvergenceWarning, InputError, warn
+from unobserved.core.errors import ConvergenceWarning, InputError, option, warn
 from unobserved.ml.ecm import Form, Iteration, Parameters, regress
 from unobserved.ml.problem import Problem
 from unobserved.numerics.arrays import Floats
 from unobserved.numerics.normal import fill, invert
 from unobserved.numerics.reduction import Padding
+from unobserved.numerics.wishart import inverse_wishart_root
 
 MAX_STEPS = 2_000
 
@@ -46,10 +47,8 @@ class Augmentation:
             return np.diag(scatter.diagonal() / rng.chisquare(n, p))
         if n <= p - 1:
             raise np.linalg.LinAlgError("The posterior is improper.")
-        bartlett = rng.standard_normal((p, p)) * np.tri(p)
-        np.fill_diagonal(bartlett, np.sqrt(rng.chisquare(n - np.arange(p))))
-        root = np.linalg.solve(bartlett, np.linalg.cholesky(scatter).T)
-        return root.T @ root
+        root = inverse_wishart_root(n, scatter, rng)
+        return root @ root.T
 
 
 def chain_length(
@@ -65,7 +64,7 @@ def chain_length(
     if steps == MAX_STEPS:
         warn(
             "So much information is missing that the imputations may vary too little. "
-            "Leave out the emptiest column, or fit with a ridge, such as ridge=1.",
+            f"Leave out the emptiest column, or fit with a ridge, such as {option('ridge', 1)}.",
             ConvergenceWarning,
         )
     return max(5, steps)
@@ -87,5 +86,5 @@ def posterior_draws(
     except np.linalg.LinAlgError:
         raise InputError(
             "The covariance is too poorly determined to impute from: its draws become singular. "
-            "Fit with a ridge, such as ridge=1 or more, or with fewer responses."
+            f"Fit with a ridge, such as {option('ridge', 1)} or more, or with fewer responses."
         ) from None

@@ -1,7 +1,7 @@
 """The gaps given a fit: their conditional moments, and completed tables."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from unobserved.core.errors import InputError, check_count, check_limit, option
 from unobserved.core.frames import find_columns, to_numbers
 from unobserved.core.levels import find_gaps
 from unobserved.imputation.completed import DrawnTables, Imputations, with_values
+from unobserved.imputation.support import Support
 from unobserved.ml.augment import posterior_draws
 from unobserved.ml.data import Cases
 from unobserved.ml.estimation import Settings, maximize
@@ -99,21 +100,42 @@ def _complete_one(
 ) -> Imputations:
     cases, sample = solution.cases, solution.cases.sample
     parameters: Iterable[tuple[Floats, Floats]]
-    if method == "auto":
-        return _possible_values(cases, count, rng)
+    independent = sample.weights is None and sample.cluster is None
+    supports = _normal_supports(cases) if method == "auto" and independent else {}
+    if method == "auto" and not supports:
+        return _by_chained_equations(cases, count, rng)
     if method == "improper":
         parameters = [solution.fitted] * count
-    elif sample.weights is None and sample.cluster is None:
+    elif independent:
         draws = posterior_draws(solution.problem, solution.form, solution.at, count, rng)
         parameters = map(solution.in_units, draws)
     else:  # the Bayesian bootstrap, which needs neither equal weights nor independent rows
         owners = np.arange(sample.rows) if sample.cluster is None else sample.cluster
         factors = (rng.exponential(size=sample.clusters)[owners] for _ in range(count))
         parameters = (maximize(cases.reweighted(each), settings).fitted for each in factors)
-    return _normal_draws(cases, list(parameters), rng)
+    return _normal_draws(cases, list(parameters), supports, rng)
 
 
-def _possible_values(cases: Cases, count: int, rng: np.random.Generator) -> Imputations:
+def _normal_supports(cases: Cases) -> dict[Hashable, Support]:
+    """The supports of the columns with gaps, if a normal draw is a possible value of them all.
+
+    Each must then be continuous, nearly normal in shape, and four sds from any limit.
+    """
+    supports = {}
+    for name, column in zip(cases.joint.modelled, cases.y.T):
+        if len(seen := column[~np.isnan(column)]) == len(column):
+            continue
+        seen = seen[:: 1 + len(seen) // 4_000]
+        found = Support.of(seen).widened()
+        shaped = found.points is not None or found.knots is not None or len(found.spikes)
+        ends = seen.mean() + seen.std() * np.array([-4, 4])
+        if shaped or not found.holds(ends).all() or cases.table[name].dtype != np.float64:
+            return {}
+        supports[name] = found
+    return supports
+
+
+def _by_chained_equations(cases: Cases, count: int, rng: np.random.Generator) -> Imputations:
     """Tables completed by chained equations, which any auxiliary columns join meanwhile."""
     from unobserved.imputation.fit import impute_responses
 
@@ -135,7 +157,10 @@ def _possible_values(cases: Cases, count: int, rng: np.random.Generator) -> Impu
 
 
 def _normal_draws(
-    cases: Cases, parameters: list[tuple[Floats, Floats]], rng: np.random.Generator
+    cases: Cases,
+    parameters: list[tuple[Floats, Floats]],
+    supports: dict[Hashable, Support],
+    rng: np.random.Generator,
 ) -> Imputations:
     """One table for each (coef, cov). A row that lacks a regressor keeps its gaps."""
     table, regressors, y = cases.table, cases.joint.regressors, cases.y
@@ -165,6 +190,9 @@ def _normal_draws(
             for name, sources in cells.items():
                 draws[name][number, done[name] : done[name] + len(sources)] = drawn.take(sources)
         done = {name: done[name] + len(sources) for name, sources in cells.items()}
+    for name, support in supports.items():
+        for each in draws.get(name, ()):
+            each[:] = support.nearest(each, rng)
     labels = pd.Index(names, tupleize_cols=False)
     imputed = pd.DataFrame(gaps[:, : len(names)], table.index, labels, copy=False)
     tables = DrawnTables(table, places, draws, len(parameters))

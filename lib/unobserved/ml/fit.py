@@ -205,7 +205,8 @@ def fit_ml(
     if settings is asked:
         return fit
     check_count("imputations", imputations, least=2)
-    completed = fit.impute(imputations, method="normal", rng=rng)
+    method = "normal" if sample.cluster is None else "auto"  # normal draws know no clusters
+    completed = fit.impute(imputations, method=method, rng=rng)
     fitted = [
         replace(cases, table=t, joint=join(regressors(t) if gappy else cases.regressors))
         for t in completed

@@ -350,8 +350,9 @@ class MLFit(Result):
         """Completed copies of the table: 20, or one for each of `fits`.
 
         The gaps of the model's columns are filled, and every other column and row is in place.
-        By default each gets a value that its column can hold. ``method="normal"`` draws from the
-        fitted normal model, as the source does, with new coefficients and a new covariance for
+        By default each gets a value that its column can hold, by chained equations unless the
+        columns are plainly normal. ``method="normal"`` draws from the fitted normal model,
+        as the source does, with new coefficients and a new covariance for
         each table, so that Rubin's rules hold. ``proper=False`` makes those draws at the
         estimates, which understates their uncertainty. A row that was left out for lacking a
         regressor keeps its gaps.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError, check_choice
+from unobserved.core.errors import InputError, check_choice, option
 from unobserved.core.frames import find_columns
 from unobserved.ml.ecm import SINGULAR, Parameters
 from unobserved.ml.problem import Problem
@@ -34,7 +34,9 @@ def named_start(problem: Problem, name: str) -> Parameters:
         rows = problem.y[whole[problem.patterns.labels]]
         cov = rows.T @ rows / max(1, problem.counts[whole].sum())
         if not _is_usable(cov):
-            raise InputError('The complete rows are too few to start from. Use start="filled".')
+            raise InputError(
+                f"The complete rows are too few to start from. Use {option('start', 'filled')}."
+            )
     return Parameters(np.zeros(len(problem.origin)), cov)
 
 

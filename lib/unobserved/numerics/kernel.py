@@ -70,9 +70,6 @@ def fill_gaps(
         first = last
 
 
-sweep = fill_gaps
-
-
 @_compiled
 def add_gap_covariances(precision: Floats, missing: Mask, weights: Floats, spread: Floats) -> None:
     """Add each pattern's weighted conditional covariance to (1 or patterns, p, p) `spread`."""

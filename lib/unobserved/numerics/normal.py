@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from unobserved.numerics.arrays import Floats, Mask
-from unobserved.numerics.kernel import add_gap_covariances, fill_gaps, sweep  # noqa: F401
+from unobserved.numerics.kernel import add_gap_covariances, fill_gaps
 from unobserved.numerics.patterns import Patterns, find_patterns
 
 LOG_2PI = float(np.log(2 * np.pi))
