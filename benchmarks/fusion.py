@@ -14,10 +14,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
 import unobserved as uo
+from benchmarks.fusion_prior import real_surveys, whole
 from benchmarks.harness import Row, megabytes, peer, seconds
 from unobserved.fusion import Survey, study
+from unobserved.fusion.data import Surveys
 from unobserved.fusion.learners import fit_side
-from unobserved.fusion.surveys import Surveys, read_surveys
 
 SKLEARN = "scikit-learn newton-cholesky, fits only"
 # Files are drawn from a synthetic twin that was saved beforehand, and count towards the peak.
@@ -28,16 +29,13 @@ left, right = (
     pd.read_parquet(f"{folder}/{{side}}.parquet").sample({rows}, replace={replace}, random_state=0)
     for side in ("left", "right")
 )
-uo.fuse(left, right, method="{method}").tidy()
+uo.fuse(left, right, method="{method}").{call}()
 """
 
 
 def run(check: Path | None) -> Iterator[Row]:
     warnings.simplefilter("ignore")
-    real = {"Hobbies": uo.fusion.hobbies()}
-    if check:
-        real["Kaggle 2018"] = recoded(check / "kaggle2018.csv.gz")
-        real["ANES 2012"] = recoded(check / "anes2012.csv.gz")
+    real = real_surveys(check)
     yield from at_the_papers_size()
     yield from other_options(real)
     yield from at_scale()
@@ -45,19 +43,9 @@ def run(check: Path | None) -> Iterator[Row]:
     yield from in_simulation()
 
 
-def recoded(path: Path) -> Survey:
-    data = pd.read_csv(path)
-    roles = [[name for name in data if name.startswith(start)] for start in ("x_", "b_", "m_")]
-    return Survey(data.filter(regex="^[xbm]_"), *roles)
-
-
-def whole(survey: Survey) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Every row in each file, so that we fit as many rows as the peer does."""
-    return survey.data.drop(columns=survey.right), survey.data.drop(columns=survey.left)
-
-
 def stack(left: pd.DataFrame, right: pd.DataFrame) -> Surveys:
-    return read_surveys(left, right, None, common=None, targets={}, weights=None, kinds={})
+    """With straight lines, which is the least that a peer could be asked to fit."""
+    return uo.fuse(left, right, method="joint", curves=False)._surveys
 
 
 def arrays(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +63,7 @@ def at_the_papers_size() -> Iterator[Row]:
     twin = uo.fusion.bmrb_twin()
     (left, right), (x, y) = whole(twin), arrays(twin)
     surveys, size = stack(left, right), f"79 targets on {len(x):,} × {x.shape[1]} (synthetic)"
-    fit = partial(fit_side, surveys, learner="logit", draws=0, rng=np.random.default_rng(0))
+    fit = partial(fit_side, surveys)
     ours, theirs = seconds(lambda: (fit(surveys.left), fit(surveys.right))), sklearn_seconds(x, y)
     yield Row(f"Logits, {size}", "s", ours, SKLEARN, theirs)
     fits = []
@@ -138,19 +126,23 @@ def at_scale() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         split.left.to_parquet(f"{folder}/left.parquet")
         split.right.to_parquet(f"{folder}/right.parquet")
-        for method, rows, limit in (("nearest", 100_000, 1000), ("joint", 1_000_000, 4000)):
-            code = LARGE.format(folder=folder, rows=rows, method=method, replace=rows > 100_000)
-            case = f"`{method}` with intervals, {rows:,} rows a file, 79 targets (synthetic)"
-            yield Row(case, "MB", megabytes(code), "our target", limit)
+        for method, call, rows, limit in (
+            ("auto", "fused", 100_000, 1000),
+            ("nearest", "tidy", 100_000, 1000),
+            ("auto", "tidy", 1_000_000, 4000),
+        ):
+            options = {"rows": rows, "method": method, "call": call, "replace": rows > 100_000}
+            case = f"`{method}` and `{call}`, {rows:,} rows a file, 79 targets (synthetic)"
+            yield Row(
+                case, "MB", megabytes(LARGE.format(folder=folder, **options)), "our target", limit
+            )
 
 
 def accuracy(real: dict[str, Survey]) -> Iterator[Row]:
     for name, survey in real.items():
-        mad = study.compare(survey, ["Direct", "λ", "Pooled"])["mad"]
+        mad = study.compare(survey, ["Direct", "λ", "Pooled"], splits=3)["mad"]
         for rival in ("Direct", "λ"):
             yield Row(f"{name}, 10% jointly observed", "MAD", mad["Pooled"], rival, mad[rival])
-        mad = study.compare(survey, ["Direct", "Pooled"], share=100 / len(survey.data))["mad"]
-        yield Row(f"{name}, 100 jointly observed", "MAD", mad["Pooled"], "Direct", mad["Direct"])
 
 
 def in_simulation() -> Iterator[Row]:
@@ -160,7 +152,7 @@ def in_simulation() -> Iterator[Row]:
         simulate = partial(uo.fusion.simulate, left, right, dependence=dependence)
         case = f"Synthetic, dependence {dependence}"
         surveys = [simulate(rows=8000, rng=seed) for seed in range(10)]
-        for rows in (800, 100):
+        for rows in (800, 100, 0):
             scores = (
                 study.compare(s, ["Joint", "Pooled"], share=rows / 8000, splits=1) for s in surveys
             )

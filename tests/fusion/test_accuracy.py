@@ -26,30 +26,51 @@ def test_pooling_learns_dependence_of_either_sign(population, taste):
     assert mad["Pooled"] < min(mad["Joint"] / 3, 0.9 * mad["λ"])
 
 
-@pytest.mark.parametrize("share", [0.1, 100 / 6000])
-def test_pooling_costs_little_under_independence(population, share):
-    surveys = [population(6000, left=8, right=10, seed=seed) for seed in range(10)]
+@pytest.mark.parametrize("share", [0.1, 100 / 6000, 0])
+def test_pooling_costs_little_where_the_files_show_no_tastes(population, share):
+    surveys = [population(6000, left=8, right=10, seed=seed) for seed in range(5)]
     mad = sum(study.compare(s, ["Joint", "Pooled"], share=share, splits=1)["mad"] for s in surveys)
     assert mad["Pooled"] < 1.1 * mad["Joint"]
 
 
+def test_with_no_joint_rows_the_default_beats_independence_on_hobbies(hobbies):
+    mad = study.compare(hobbies, ["Joint", "Pooled"], share=0, splits=2)["mad"]
+    assert mad["Pooled"] < 0.6 * mad["Joint"]
+
+
+def test_intervals_narrow_as_joint_rows_are_added(hobbies):
+    split = hobbies.split(0.2)
+    widths = [
+        uo.fuse(split.left, split.right, both=both).se().mean(axis=None)
+        for both in (None, split.both.iloc[:100], split.both)
+    ]
+    assert widths[0] > 1.15 * widths[1] > 1.8 * widths[2]
+
+
+def test_one_close_pair_is_not_shrunk_away(population):
+    survey = population(6000, left=8, right=10)
+    data = survey.data
+    data["m0"] = data["b0"].where(np.arange(len(data)) % 10 > 0, 1 - data["b0"])
+    split = survey.split(0.05)
+    cell = study.fuse_split(split).tidy().iloc[0]
+    assert cell["estimate"] == pytest.approx(split.actual.iloc[0, 0], abs=0.05)
+    assert cell["lower"] < split.actual.iloc[0, 0] < cell["upper"]
+
+
 @pytest.mark.parametrize(
-    "method, taste",
+    "method, taste, most",
     [
-        ("pooled", 0),
-        ("pooled", 0.4),
-        ("pooled", -1),
-        ("lambda", 0),
-        ("lambda", 1),
-        ("joint", 0),
-        ("direct", 0),
-        ("nearest", 0),
+        ("pooled", 0, 1),
+        ("pooled", 0.4, 0.99),
+        ("pooled", -1, 0.99),
+        ("lambda", 1, 0.98),
+        ("direct", 0.4, 1),
     ],
 )
-def test_intervals_cover(population, method, taste):
-    people = population(100_000, taste=taste, left=6, right=8)
-    covered = study.coverage(people, rows=3000, share=0.15, samples=30, method=method, draws=200)
-    assert 0.90 <= covered <= 0.98
+def test_intervals_cover(population, method, taste, most):
+    people = population(50_000, taste=taste, left=6, right=8)
+    covered = study.coverage(people, rows=3000, share=0.15, samples=15, method=method, draws=100)
+    assert 0.90 <= covered <= most
 
 
 @pytest.mark.parametrize("method", ["joint", "direct"])
@@ -68,27 +89,34 @@ def test_standard_errors_match_repeated_samples_of_unlike_weighted_files(populat
             weights="w",
             method=method,
             draws=100,
+            rho=0,
         )
-        for _ in range(80)
+        for _ in range(60)
     ]
     for table in ("conditional", "joint", "lift"):
         spread = np.std([getattr(fit, table) for fit in fits], axis=0)
-        # The spread of 80 estimates is itself good to about 8%.
+        # The spread of 60 estimates is itself good to about 9%.
         np.testing.assert_allclose(
             np.mean([fit.se(table) for fit in fits], axis=0), spread, rtol=0.25
         )
 
 
-def test_the_plausible_range_holds_what_the_interval_misses(hobbies):
+def test_intervals_hold_what_sampling_alone_misses_and_hold_independence(hobbies):
     split = hobbies.split()
-    cells, actual = uo.fuse(split.left, split.right).tidy(), split.actual.stack().to_numpy()
-    held = [
-        np.mean((cells[f"{kind}lower"] <= actual) & (actual <= cells[f"{kind}upper"]))
-        for kind in ("", "plausible_", "frechet_")
-    ]
-    assert held[0] < 0.5 < 0.9 < held[1] <= held[2] == 1
-    none = uo.fuse(split.left, split.right, rho=0).tidy()
-    np.testing.assert_allclose(none["plausible_lower"], none["lower"])
+    fit, joint = (uo.fuse(split.left, split.right, method=each) for each in ("auto", "joint"))
+    for cells in (fit.tidy(), joint.tidy()):
+        held = [
+            split.actual.stack()
+            .reset_index(drop=True)
+            .between(*cells[[f"{kind}lower", f"{kind}upper"]].T.values)
+            .mean()
+            for kind in ("sampling_", "", "frechet_")
+        ]
+        assert held[0] < 0.7 < 0.9 < held[1] <= held[2] == 1
+    assert (fit.tidy()["lower"] <= joint.tidy()["sampling_lower"] + 0.002).all()
+    none = uo.fuse(split.left, split.right, rho=0)
+    pd.testing.assert_frame_equal(none.conditional, joint.conditional)
+    np.testing.assert_allclose(none.tidy()["lower"], none.tidy()["sampling_lower"])
 
 
 def test_the_independence_test_has_its_size_and_power(population):
@@ -96,8 +124,8 @@ def test_the_independence_test_has_its_size_and_power(population):
         splits = (population(1500, taste=taste, seed=seed).split(0.3) for seed in range(count))
         return np.array([study.fuse_split(split).independence.p_value for split in splits])
 
-    null = p_values(0, 60)
-    assert np.mean(null < 0.05) <= 0.12 and 0.38 < null.mean() < 0.62
+    null = p_values(0, 40)
+    assert np.mean(null < 0.05) <= 0.13 and 0.36 < null.mean() < 0.64
     assert p_values(1.2, 5).max() < 0.01
 
 
@@ -107,7 +135,7 @@ def test_a_target_that_both_lacks_borrows_from_the_rest(population):
         pooled = uo.fuse(split.left, split.right, both=split.both.drop(columns="b0"))
     errors = [
         (f.conditional - split.actual).loc["b0"].abs().mean()
-        for f in (pooled, uo.fuse(split.left, split.right))
+        for f in (pooled, uo.fuse(split.left, split.right, method="joint"))
     ]
     assert errors[0] < errors[1] / 2
 

@@ -15,7 +15,7 @@ def test_spellings_are_matched_and_reported(files):
     with pytest.warns(DataWarning) as caught:
         fit = uo.fuse(left, messy, ["Age", "sex", "region"])
     said = " ".join(str(each.message) for each in caught)
-    assert "'age' and 'AGE'" in said and "'Male' and 'male '" in said
+    assert "'age' and 'AGE'" in said and "'Male'" in said and "'male '" in said
     pd.testing.assert_frame_equal(fit.conditional, uo.fuse(left, right).conditional)
 
 
@@ -118,7 +118,7 @@ def test_identifiers_are_neither_targets_nor_common(files):
     fit = uo.fuse(more, other)
     pd.testing.assert_frame_equal(fit.conditional, uo.fuse(left, right).conditional)
     assert set(fit.unused) == {"ID", "person", "code", "blank"} and "'person'" in fit.describe()
-    with pytest.raises(uo.InputError, match="'ID' identifies"), pytest.warns(DataWarning):
+    with pytest.raises(uo.InputError, match="'ID' is an identifier"):
         uo.fuse(more, other, ["age", "id"])
 
 
@@ -156,21 +156,33 @@ def test_any_column_name_works_in_tables_and_figures(files):
     drawn = [
         draw(fit) for draw in (figures.files, figures.explained, figures.calibration, figures.lift)
     ]
-    drawn.append(figures.best_media(fit, fit.rank()))
+    drawn += [figures.best_media(fit, fit.rank()), figures.fidelity(fit.fidelity(), by=7)]
     assert all(figure._repr_png_()[0].startswith(b"\x89PNG") for figure in drawn)
     assert "a `b` $x_$: " in drawn[0].axes[0].get_yticklabels()[0].get_text()
 
 
-@pytest.mark.parametrize(
-    "change, message",
-    [
-        (lambda t: t.assign(weight=t["age"] / 50), "survey weights"),
-        (lambda t: t.assign(b0=t["b0"].replace(0, np.nan)), "'b0' is always '1' or blank"),
-    ],
-)
-def test_likely_mistakes_are_pointed_out(files, change, message):
-    with pytest.warns(DataWarning, match=message):
-        uo.fuse(change(files[0]), files[1])
+def test_ticks_with_blanks_are_pointed_out(files):
+    with pytest.warns(DataWarning, match="'b0' is always '1' or blank"):
+        uo.fuse(files[0].assign(b0=files[0]["b0"].replace(0, np.nan)), files[1])
+
+
+def test_free_text_is_never_a_target(files):
+    left, right, _ = files
+    email = [f"person{at}@example.org" if at < 12 else None for at in range(len(left))]
+    with pytest.warns(DataWarning, match="Left out.*'contact'"):
+        fit = uo.fuse(left.assign(contact=email), right)
+    assert fit.unused == {"contact": "free text"} and "contact" not in fit.fused()
+    with pytest.raises(uo.InputError, match="'contact' is free text") as refusal:
+        uo.fuse(left.assign(contact=email), right, left_targets=["b0", "contact"])
+    assert "@" not in str(refusal.value)
+
+
+def test_polars_and_a_bad_seed(files):
+    polars = pytest.importorskip("polars")
+    fit = uo.fuse(*map(polars.from_pandas, files[:2]))
+    pd.testing.assert_frame_equal(fit.conditional, uo.fuse(*files[:2]).conditional)
+    with pytest.raises(uo.InputError, match="rng must be"):
+        fit.fused(rng=-1)
 
 
 def stray(table, name, value):
@@ -199,7 +211,7 @@ def stray(table, name, value):
             "'age' is empty in the left",
         ),
         (lambda t: {"left": t[0].assign(b0=np.nan), "left_targets": "b0"}, "'b0' is empty"),
-        (lambda t: {"left": stray(t[0], "age", "forty")}, "'age' must hold numbers.*'forty'"),
+        (lambda t: {"left": stray(t[0], "age", "forty")}, "'age' must hold numbers.*forty"),
         (lambda t: {"left": stray(t[0], "age", np.inf)}, "'age' is infinite"),
         (
             lambda t: {"left": t[0].assign(w=1), "weights": "w"},
@@ -207,7 +219,7 @@ def stray(table, name, value):
         ),
         (
             lambda t: {"left": stray(t[0].assign(w=1), "w", -1), "weights": ["w", None]},
-            "negative in row",
+            "negative in data row",
         ),
         (lambda t: {"left": t[0].assign(w=0), "weights": ["w", None]}, "0 throughout"),
         (lambda t: {"weights": np.ones(5)}, "name of a column"),
@@ -229,8 +241,8 @@ def test_bad_input_is_refused_with_its_cause(files, options, message):
 def test_limits(files):
     left, right, _ = files
     towns = [f"town {at % 400}" for at in range(len(left))]
-    with pytest.raises(LimitError, match="levels in column 'town'"):
-        uo.fuse(left.assign(town=towns), right)
+    with pytest.raises(LimitError, match="levels in 'town'"):
+        uo.fuse(left.assign(town=towns), right, categorical="town")
     wide = pd.concat([left, pd.DataFrame(np.eye(len(left), 1001, dtype=int), left.index)], axis=1)
     with pytest.raises(LimitError, match="target labels"):
         uo.fuse(wide, right)

@@ -21,8 +21,7 @@ def test_direct_joint_and_bounds_follow_their_formulas(files):
     left, right, _ = files
     everyone = pd.concat([left, right])
     b, m = chances(left, "b1", everyone), chances(right, "m2", everyone)
-    joint, direct = uo.fuse(left, right), uo.fuse(left, right, method="direct")
-    assert joint.method == "joint"
+    joint, direct = (uo.fuse(left, right, method=each) for each in ("joint", "direct"))
     assert joint.joint.loc["b1", "m2"] == pytest.approx(np.mean(b * m), abs=1e-7)
     assert joint.conditional.loc["b1", "m2"] == pytest.approx(np.mean(b * m) / m.mean(), abs=1e-7)
     assert joint.lift.loc["b1", "m2"] == pytest.approx(
@@ -142,7 +141,8 @@ def test_every_kind_of_target_is_recovered(mixed, method):
     assert fit.margins[0]["spend"] == pytest.approx(mixed.left["spend"].mean(), rel=0.02)
     for table in ("conditional", "joint", "lift"):
         cells = fit.tidy(table)
-        assert ((cells["lower"] < cells["estimate"]) & (cells["estimate"] < cells["upper"])).all()
+        assert cells["estimate"].between(cells["lower"], cells["upper"]).all()
+        assert (cells["sampling_lower"] < cells["sampling_upper"]).all()
     if method == "pooled":
         both = mixed.both
         assert fit.conditional.loc["spend", "m0"] == pytest.approx(
@@ -189,10 +189,40 @@ def test_recipients_without_an_exact_donor():
     right = pd.concat(
         [left.drop(columns="b").assign(m=0), pd.DataFrame({"a": ["q"], "c": "v", "d": "y", "m": 1})]
     )
-    exact = uo.fuse(left, right, method="hotdeck")
+    exact = uo.fuse(left, right, method="exact")
     assert exact.conditional.iloc[0, 0] == pytest.approx(1 / 3)  # the margin
     assert exact.matched == pytest.approx(30 / 31)
     assert uo.fuse(left, right, method="nearest").conditional.iloc[0, 0] == 1  # one difference
+    assert uo.fuse(left, right, method="hotdeck").conditional.iloc[0, 0] in (0, 1)  # a real donor
+
+
+def test_unmatched_rows_fall_back_to_coarser_classes():
+    left = pd.DataFrame({"car": [0] * 60 + [1] * 60, "town": list("abc" * 20 + "ab" * 30)})
+    right = pd.DataFrame({"car": [0, 1] * 60, "town": list("abc" * 40)})
+    left["fuel"], right["m"] = left["car"], right["car"] * (right["town"] == "c")
+    exact, coarser = (uo.fuse(left, right, method=each) for each in ("exact", "hotdeck"))
+    assert (exact.conditional.iloc[0, 0], coarser.conditional.iloc[0, 0]) == (0.5, 1)
+
+
+def test_nearest_uses_distinct_donors_by_their_weight():
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"x": rng.uniform(size=4000), "b": rng.random(4000) < 0.1})
+    left["w"] = np.where(left["b"], 9, 1)
+    right = pd.DataFrame({"x": rng.uniform(size=4000), "m": [0, 1] * 2000})
+    fit = uo.fuse(left, right, weights=["w", None], method="nearest")
+    assert fit.margins[0]["b"] == pytest.approx(np.average(left["b"], weights=left["w"]), abs=0.04)
+
+
+@pytest.mark.parametrize("method", ["pooled", "direct"])
+def test_no_bound_passes_what_a_target_can_hold(files, method):
+    left, right, _ = files
+    rng = np.random.default_rng(0)
+    left["wage"] = rng.lognormal(9, 1.5, len(left)) * left["b0"]
+    right["rare"] = np.arange(len(right)) % 100 == 0
+    fit = uo.fuse(left, right, method=method)
+    for table in ("conditional", "joint", "lift"):
+        assert (fit.tidy(table).iloc[:, 2:] >= 0).all(axis=None)
+    assert fit.tidy().iloc[:, 2:].max(axis=None) <= left["wage"].max()
 
 
 @pytest.mark.parametrize("method", ["hotdeck", "nearest"])
@@ -245,7 +275,10 @@ def test_any_small_files_give_a_sound_result_or_our_own_error(seed):
     cells = fit.tidy().dropna(subset="estimate")
     assert fit.converged and np.isfinite(fit.joint).all().all()
     assert ((cells["lower"] <= cells["estimate"]) & (cells["estimate"] <= cells["upper"])).all()
-    assert fit.fused().filter(like="b").notna().all().all()
+    people = fit.fused()
+    for name in (target for target in left.filter(like="b") if target not in fit.unused):
+        assert people[name].equals(left[name].iloc[people["donor_row"]].set_axis(right.index))
+    assert len(fit.impute(2)) == 2 and len(fit.fidelity(people)) and len(fit.importance)
     assert 0 < fit.independence.p_value <= 1
     assert all(
         len(table) for table in (fit.comparison, fit.targets, fit.calibration, fit.correlation)

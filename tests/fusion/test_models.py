@@ -28,7 +28,7 @@ def test_logits_equal_statsmodels_on_many_dummies():
     import statsmodels.api as sm
 
     split = uo.fusion.bmrb_twin().split()
-    fit = uo.fuse(split.left, split.right)
+    fit = uo.fuse(split.left, split.right, curves=False)
     x = pd.get_dummies(
         split.left.iloc[:, :19].astype("category").assign(Age=split.left["Age"]), prefix_sep="="
     )
@@ -130,7 +130,8 @@ def test_boosting_finds_what_the_logits_miss():
     b, m = rng.random((2, 4000)) < np.where(abs(x) > 0.5, 0.85, 0.15)
     split = uo.fusion.Survey(pd.DataFrame({"x": x, "b": b, "m": m}), ["x"], ["b"], ["m"]).split()
     boosted, plain = (
-        uo.fuse(split.left, split.right, learner=each) for each in ("boosting", "logit")
+        uo.fuse(split.left, split.right, learner=each, curves=False)
+        for each in ("boosting", "logit")
     )
     assert boosted.conditional.iloc[0, 0] == pytest.approx(0.745, abs=0.025)
     assert plain.conditional.iloc[0, 0] == pytest.approx(0.5, abs=0.03)

@@ -1,4 +1,4 @@
-"""What planners do with a fusion: rank media, spend a budget, and take away a fused file."""
+"""What planners do with a fusion: define an audience, rank media, and spend a budget."""
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ def test_unspent_money_and_unpriced_media_are_reported(fit):
         ({"costs": {"m0": 0}}, "'m0' is 0"),
         ({"costs": {"m0": -1}}, "negative for 'm0'"),
         ({"costs": {"m0": 1, "M0": 2}}, "more than one"),
-        ({"costs": {"m0": "dear"}}, "'dear'"),
+        ({"costs": {"m0": "dear"}}, "dear"),
         ({"costs": [1, 2]}, "must map"),
         ({"budget": 0}, "budget"),
         ({"target": "b9"}, "left targets"),
@@ -85,29 +85,65 @@ def test_a_price_list_is_read_in_any_case():
     assert (costs["a"], caps["a"]) == (2, 5)
 
 
-@pytest.mark.parametrize("method", ["joint", "pooled", "lambda", "nearest"])
-def test_a_fused_file_keeps_the_table_and_the_left_correlations(population, method):
-    survey = population(20_000, taste=1.2)
-    split = survey.split(0.1)
-    fit = study.fuse_split(split, method=method)
-    fused = fit.fused()
-    assert (survey.table(fused) - fit.conditional).abs().mean().mean() < 0.012
-    np.testing.assert_allclose(fused[survey.left].corr(), split.left[survey.left].corr(), atol=0.04)
+@pytest.fixture(scope="module")
+def known(population):
+    """A survey with dependence, and its fusion."""
+    survey = population(20_000, taste=1.2, left=5, right=6)
+    return survey.data, study.fuse_split(survey.split(0.2))
 
 
-def test_a_fused_file_has_every_kind_of_target_in_its_own_coding(mixed):
-    fit = uo.fuse(
-        mixed.left,
-        mixed.right.assign(B0="kept"),
-        both=mixed.both,
-        weights="w",
-        left_targets=["b0", "brand", "spend"],
-    )
-    fused = fit.fused()
-    assert fused.index.equals(mixed.right.index) and set(fused["B0"]) == {"kept"}
-    assert set(fused["b0 (fused)"]) == {0, 1} and set(fused["brand"]) == {"a", "b", "c"}
-    assert fused["spend"].std() == pytest.approx(mixed.left["spend"].std(), rel=0.08)
-    assert fused["spend"].corr(fused["m0"]) == pytest.approx(
-        fit.correlation.loc["spend", "m0"], abs=0.06
-    )
-    assert not fused.equals(fit.fused(rng=1))
+def test_an_audience_of_one_answer_is_that_target(fit):
+    own, whole = fit.tidy(audience={"B1": "yes"}), fit.tidy().query("left == 'b1'")
+    np.testing.assert_allclose(own.iloc[:, 2:], whole.iloc[:, 2:], atol=1e-5)
+
+
+def test_an_audience_of_several_answers_matches_the_count(known):
+    data, fit = known
+    answers = {"b0": 1, "b1": 0, "region": ["East", "north"], "age": {"max": 50}}
+    members = data.eval("b0 == 1 and b1 == 0 and region != 'south' and age <= 50")
+    cells = fit.tidy(audience=answers).set_index("right")
+    truth = pd.Series({m: members[data[m] == 1].mean() for m in cells.index})
+    np.testing.assert_allclose(cells["estimate"], truth, atol=0.015)
+    assert fit.rank(audience=answers)["right"][0] == cells["estimate"].idxmax()
+
+
+def test_gaps_do_not_shrink_an_audience(files):
+    left, right, _ = files
+    gappy = left.assign(b0=left["b0"].mask(np.arange(len(left)) % 2 == 0))
+    sizes = [uo.fuse(t, right).reach({"b0": 1, "b1": 1}, ["m0"])["reach"][0] for t in (left, gappy)]
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.15)
+
+
+@pytest.mark.parametrize("at_least", [1, 3])
+def test_net_reach_and_frequency_match_the_count(known, at_least):
+    data, fit = known
+    schedule = {"m3": 1, "m0": 2, "m1": 1, "m4": 1}
+    seen = (data.loc[data["b2"] == 1, list(schedule)] * pd.Series(schedule)).cumsum(axis=1)
+    reach = fit.reach("b2", schedule, at_least=at_least)
+    np.testing.assert_allclose(reach["coverage"], (seen >= at_least).mean(), atol=0.02)
+    np.testing.assert_allclose(reach["frequency"], seen[seen > 0].mean(), rtol=0.04)
+    assert reach["coverage"].between(reach["lower"], reach["upper"]).all()
+
+
+def test_a_plan_gives_its_net_reach(fit):
+    plan = fit.plan({"b0": 1, "sex": "Male"}, budget=7.5, costs=COSTS, caps=dict.fromkeys(COSTS, 1))
+    reach = fit.reach({"b0": 1, "sex": "Male"}, plan["right"].tolist())
+    np.testing.assert_allclose(plan["reach"], reach["reach"], atol=1e-6)
+    assert plan["reach"].iloc[-1] < 0.7 * plan["exposures"].sum()
+    half = fit.reach("b0", {"m0": 0.5})
+    assert half["reach"][0] == pytest.approx(fit.joint.loc["b0", "m0"] / 2, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "answers, message",
+    [
+        ({"m0": 1}, "include no 'm0'"),
+        ({"region": "west"}, "Nobody's 'region'"),
+        ({"age": {"over": 3}}, "'min' and 'max'"),
+        ({"age": {"min": 300}}, "Nobody in the left file"),
+        ({}, "needs an answer"),
+    ],
+)
+def test_bad_audiences_are_refused(fit, answers, message):
+    with pytest.raises(uo.InputError, match=message):
+        fit.tidy(audience=answers)

@@ -1,6 +1,7 @@
 """Figures of a fusion, and of the experiments that score one."""
 
 import math
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -94,11 +95,60 @@ def lift(fusion: Fusion) -> Figure:
     return heatmap(shown, label=label, center=1, limits=(max(1 - reach, 0), 1 + reach))
 
 
+def correlation(fusion: Fusion) -> Figure:
+    """The correlation of each left target with each right one."""
+    table = fusion.correlation.iloc[:36, :30]
+    reach = max(table.abs().fillna(0).max(axis=None), 0.05)
+    label = "Correlation" + _among(table.size, fusion.joint.size, "cells")
+    return heatmap(table, label=label, center=0, limits=(-reach, reach))
+
+
+@themed
+def fidelity(comparison: pd.DataFrame, *, by: Hashable) -> Figure:
+    """From `Fusion.fidelity`: the correlations, and the steepest profiles over one variable."""
+    pairs = comparison[comparison["statistic"] == "correlation"]
+    profiles = comparison[(comparison["statistic"] == "profile") & (comparison["by"] == by)]
+    groups = [group.iloc[:12] for _, group in profiles.groupby("target", sort=False)]
+    groups.sort(key=lambda group: -group["donor"].std(ddof=0) / (group["se"].mean() or np.inf))
+    groups = groups[: 4 - bool(len(pairs))]
+    count = max(len(groups) + bool(len(pairs)), 1)
+    rows = math.ceil(count / 2)
+    figure, axes = canvas(rows, min(count, 2), height=0.5 + 2.5 * rows, squeeze=False)
+    for ax, group in zip(axes.flat, groups):
+        y = np.arange(len(group))
+        ax.errorbar(
+            group["donor"],
+            y,
+            xerr=2 * group["se"],
+            fmt="o",
+            color=BLUE,
+            markersize=4,
+            elinewidth=1,
+            label="Donors",
+        )
+        ax.plot(group["fused"], y, "x", color=RED, zorder=3, label="Fused file")
+        ax.set_yticks(y, shorten(group["level"], width=18), fontsize=8.5)
+        ax.set_ylim(len(y) - 0.5, -0.5)
+        ax.set_title(" by ".join(shorten([group["target"].iloc[0], by], width=18)), fontsize=9.5)
+        ax.locator_params(axis="x", nbins=4)
+    if len(pairs):
+        ax = axes.flat[len(groups)]
+        ax.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
+        ax.scatter(pairs["donor"], pairs["fused"], s=10, color=GREEN, alpha=0.7, linewidths=0)
+        ax.set(xlabel="Donors", ylabel="Fused file")
+        ax.set_title("Correlations", fontsize=9.5)
+    for ax in axes.flat[count:]:
+        ax.set_visible(False)
+    if groups:
+        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+    return figure
+
+
 @themed
 def best_media(
     fusion: Fusion, ranking: pd.DataFrame, *, products: int = 12, media: int = 5
 ) -> Figure:
-    """For the first products, the top of `Fusion.rank`, with intervals and plausible ranges."""
+    """For the first products, the top of `Fusion.rank`, with intervals."""
     priced = "cost" in ranking
     cells = fusion.tidy("joint" if priced else "conditional")
     top = ranking[ranking["rank"] <= media].merge(cells, on=["left", "right"])
@@ -110,11 +160,11 @@ def best_media(
     )
     for ax, (name, group) in zip(axes.flat, shown):
         y, cost = group["rank"], group["cost"] if priced else 1
-        if fusion.assumes_independence:
-            ends = group["plausible_lower"] / cost, group["plausible_upper"] / cost
-            ax.hlines(y, *ends, color=BLUE, alpha=0.22, linewidth=6, label="Plausible range")
         ends = group["lower"] / cost, group["upper"] / cost
-        ax.hlines(y, *ends, color=BLUE, label=f"{100 * fusion.level:g}% interval")
+        label = f"{100 * fusion.level:g}% interval"
+        ax.hlines(y, *ends, color=BLUE, alpha=0.22, linewidth=6, label=label)
+        ends = group["sampling_lower"] / cost, group["sampling_upper"] / cost
+        ax.hlines(y, *ends, color=BLUE, label="Sampling alone")
         ax.plot(group["value"], y, "o", color=BLUE, markersize=4, label="Estimate")
         ax.set_yticks(y, shorten(group["right"], width=22))
         ax.set_ylim(lines + 0.6, 0.4)

@@ -8,12 +8,9 @@ and m are independent given x, and average:
     direct    P(b | m) = the mean of p_b(x) over the respondents with m
 
 Nothing in the two files can test that assumption, and on real surveys it is the larger error:
-people have tastes that their demographics do not show. So a result gives, beside each interval,
-the range under plausible dependence and the Fréchet bounds.
-
-A few respondents who answered both surveys change that. The paper's λ model learns each pair's
-dependence from them alone. The pooled estimator, the default when there are such rows, shares what
-they tell among all pairs, and so needs far fewer.
+people have tastes that their demographics do not show. The default, the pooled estimator, gives
+that dependence a prior from what the files do show (`prior`), and updates it with any respondents
+who answered both (`pooled`). Its intervals include the doubt that remains.
 
 `fuse` is the one call, and `Fusion` its result. `hobbies`, `bmrb_twin` and `simulate` give complete
 surveys to split, so that a fusion can be scored; `study` runs such experiments.
@@ -22,7 +19,8 @@ surveys to split, so that a fusion can be scored; `study` runs such experiments.
 from unobserved.fusion.fit import fuse
 from unobserved.fusion.media import price_list
 from unobserved.fusion.result import Fusion
-from unobserved.fusion.twin import Split, Survey, bmrb_twin, hobbies, simulate
+from unobserved.fusion.study.surveys import Split, Survey, hobbies
+from unobserved.fusion.study.synthetic import bmrb_twin, simulate
 from unobserved.fusion.uncertainty import IndependenceTest
 
 __all__ = [

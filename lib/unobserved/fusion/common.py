@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unobserved.core.errors import InputError, check_limit, listing
-from unobserved.fusion.answers import Levels, read_answers
+from unobserved.core.errors import InputError, check_limit, listing, quote_cell, warn
+from unobserved.core.levels import Levels
+from unobserved.fusion.curves import hats, wild
+from unobserved.fusion.targets import Question
 from unobserved.numerics.arrays import Floats, Ints
 
 MAX_TERMS = 1_000
@@ -18,7 +20,7 @@ GAP = "(missing)"
 
 
 @dataclass(frozen=True)
-class Variable:
+class CommonVariable:
     """A common variable on every row of the stack.
 
     A gap is a level of its own. So a variable with `numbers` has levels too: present and missing.
@@ -29,6 +31,18 @@ class Variable:
     codes: NDArray[np.uint16]
     numbers: Floats | None = None
     ordered: bool = False  # its levels are counts, or an ordered categorical
+    knots: Floats | None = None  # of the numbers' curve, if they have one
+
+    @property
+    def shape(self) -> str:
+        return "levels" if self.numbers is None else "line" if self.knots is None else "curve"
+
+    @property
+    def terms(self) -> list[str]:
+        """Its terms. The first level, or the first knot, has none."""
+        knots = [] if self.knots is None else [f"{knot:.15g}" for knot in self.knots[1:]]
+        line = [str(self.name)] * (self.shape == "line")
+        return line + [f"{self.name}={level}" for level in knots + self.levels[1:]]
 
     def binned(self, bins: int) -> tuple[Ints, list[str]]:
         """Codes and their names, with any numbers cut at their quantiles."""
@@ -42,30 +56,38 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Design:
-    """`x` is (terms, rows): ones, then each variable's standardised numbers and dummies."""
+class CommonDesign:
+    """`x` is (terms, rows): ones, then each variable's standardised line, curve or dummies."""
 
     x: NDArray[np.float32]
     terms: list[str]
-    factors: list[slice]  # each variable's dummies; its first level has none
+    spans: list[slice]  # each variable's terms
+    factors: list[slice]  # those of them that add up to 1 with an omitted first
     units: Floats  # turns the coefficients of `x` into those of the variables' own units
 
 
-def read_variable(parts: Sequence[pd.Series], kind: str | None) -> Variable:
-    """A common variable from its column in each file, in the order of the stack."""
-    name = parts[0].name
-    answers = read_answers(parts, kind)
+def read_variable(question: Question, *, robust: bool) -> CommonVariable:
+    """If `robust`, a wild number, such as an age of 9999, is set apart with the gaps."""
+    name, parts, answers = question.name, question.parts, question.read()
     if isinstance(answers, Levels):
         gaps = answers.codes < 0
         levels = answers.names + [GAP] * bool(gaps.any())
         codes = np.where(gaps, len(levels) - 1, answers.codes).astype(np.uint16)
-        counted = kind is None and all(part.dtype.kind in "fiu" for part in parts)
-        variable = Variable(
-            name, levels, codes, ordered=counted or getattr(parts[0].dtype, "ordered", False)
-        )
+        ordered = any(column.kind == "ordered" or column.quantity for column in question.columns)
+        # Words on a scale come in the order of the alphabet, unless a categorical states another.
+        in_order = question.columns[0].numeric or getattr(parts[0].dtype, "ordered", False)
+        variable = CommonVariable(name, levels, codes, ordered=ordered and in_order)
     else:
+        if robust and (far := wild(answers)).any():
+            values = ", ".join(quote_cell(f"{value:.10g}") for value in np.unique(answers[far]))
+            warn(
+                f"{name!r} is {values} in {far.sum():,} of {len(far):,} rows, far from all its "
+                "other values. The models give those rows a level of their own, with any gaps."
+            )
+            answers = np.where(far, np.nan, answers)
         gaps = np.isnan(answers)
-        variable = Variable(name, ["", GAP][: 1 + gaps.any()], gaps.astype(np.uint16), answers)
+        levels = ["", GAP][: 1 + gaps.any()]
+        variable = CommonVariable(name, levels, gaps.astype(np.uint16), answers)
     ends = {"left": slice(len(parts[0])), "right": slice(-len(parts[-1]), None)}
     seen = [
         np.flatnonzero(np.bincount(variable.codes[rows][~gaps[rows]])) for rows in ends.values()
@@ -92,24 +114,25 @@ def combinations(columns: Sequence[np.ndarray]) -> Ints:
     return pd.factorize(cells)[0]
 
 
-def build_design(variables: Sequence[Variable]) -> Design:
-    size = len(variables[0].codes)
-    count = 1 + sum(len(v.levels) - (v.numbers is None) for v in variables)
+def build_design(variables: Sequence[CommonVariable]) -> CommonDesign:
+    terms = ["Intercept", *(term for variable in variables for term in variable.terms)]
+    count, size = len(terms), len(variables[0].codes)
     remedy = "Merge rare levels, or name fewer common variables."
     check_limit("terms made from the common variables", count, MAX_TERMS, remedy)
     check_limit("rows times terms", count * size, MAX_DESIGN_CELLS, remedy)
     x, units = np.empty((count, size), np.float32), np.eye(count)
     x[0] = 1
-    terms, factors = ["Intercept"], []
-    for variable in variables:
-        if variable.numbers is not None:
-            term = len(terms)
-            centre, scale = np.nanmean(variable.numbers), np.nanstd(variable.numbers) or 1.0
-            x[term] = np.nan_to_num((variable.numbers - centre) / scale)
-            units[term, [0, term]] = -centre / scale, 1 / scale
-            terms.append(str(variable.name))
-        dummies = slice(len(terms), len(terms) + len(variable.levels) - 1)
+    spans = [slice(*ends) for ends in pairwise(np.cumsum([1, *(len(v.terms) for v in variables)]))]
+    factors = []
+    for variable, span in zip(variables, spans):
+        numbers, term = variable.numbers, span.start
+        dummies = slice(span.stop - len(variable.levels) + 1, span.stop)
         x[dummies] = variable.codes == np.arange(1, len(variable.levels), dtype=np.uint16)[:, None]
-        terms += [f"{variable.name}={level}" for level in variable.levels[1:]]
-        factors.append(dummies)
-    return Design(x, terms, factors, units)
+        if numbers is not None and variable.knots is not None:
+            x[term : dummies.start] = hats(numbers, variable.knots)[1:]
+        elif numbers is not None:
+            centre, scale = np.nanmean(numbers), np.nanstd(numbers) or 1.0
+            x[term] = np.nan_to_num((numbers - centre) / scale)
+            units[term, [0, term]] = -centre / scale, 1 / scale
+        factors.append(dummies if variable.shape == "line" else span)
+    return CommonDesign(x, terms, spans, factors, units)

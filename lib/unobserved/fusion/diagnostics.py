@@ -2,13 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import linalg, special
 
 from unobserved.core.errors import listing, warn
-from unobserved.fusion.common import Variable
-from unobserved.fusion.models import Fit
-from unobserved.fusion.surveys import Surveys, chunks
-from unobserved.numerics.arrays import Floats, Mask
+from unobserved.fusion.common import CommonVariable
+from unobserved.fusion.data import Surveys, chunks
+from unobserved.fusion.models import Models, SideModel, effective_size
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
 _BINS = 10
 _OTHERS = {"left": ["right"], "right": ["left"], "both": ["left", "right"]}
@@ -38,7 +38,7 @@ def warn_of_strays(surveys: Surveys) -> None:
                 )
 
 
-def _strays(surveys: Surveys, variable: Variable, side: str) -> tuple[Mask, Mask | None]:
+def _strays(surveys: Surveys, variable: CommonVariable, side: str) -> tuple[Mask, Mask | None]:
     """The levels that only this file has and, for a number, its rows beyond the other's range."""
     rows, others = surveys.files[side], [surveys.files[other] for other in _OTHERS[side]]
 
@@ -70,9 +70,7 @@ def level_shares(surveys: Surveys) -> pd.DataFrame:
 def compare_files(surveys: Surveys) -> pd.DataFrame:
     """For each common variable: how far apart the files are, and what only one of them has."""
     sides = {side: surveys.files[side] for side in ("left", "right")}
-    sizes = np.array(
-        [w.sum() ** 2 / (w @ w) for w in (surveys.weights[rows] for rows in sides.values())]
-    )
+    sizes = np.array([effective_size(surveys.weights[rows]) for rows in sides.values()])
     records = []
     for variable, (_, shares) in zip(
         surveys.variables, level_shares(surveys).groupby("variable", sort=False)
@@ -93,7 +91,7 @@ def compare_files(surveys: Surveys) -> pd.DataFrame:
     return pd.DataFrame(records)
 
 
-def describe_targets(fit: Fit) -> pd.DataFrame:
+def describe_targets(fit: SideModel) -> pd.DataFrame:
     """Each label's mean, gaps, and the share of its variance that the common variables explain."""
     block, mean = fit.block, fit.logits.mean
     squares = np.zeros(len(mean))
@@ -113,7 +111,7 @@ def describe_targets(fit: Fit) -> pd.DataFrame:
     )
 
 
-def calibrate(fit: Fit) -> pd.DataFrame:
+def calibrate(fit: SideModel) -> pd.DataFrame:
     """Each label's fitted and observed means, in tenths of its respondents by fitted value."""
     block = fit.block
     fitted = np.hstack([fit.predict(rows).astype(np.float32) for rows in chunks(block.rows)])
@@ -137,3 +135,42 @@ def calibrate(fit: Fit) -> pd.DataFrame:
             pd.DataFrame({"target": label, **means, "se": scale * np.sqrt(squares) / total})
         )
     return pd.concat(tables, ignore_index=True)
+
+
+def weigh_variables(models: Models) -> pd.DataFrame:
+    """What is lost without each common variable, by least squares on the design of each side."""
+    surveys, sides = models.surveys, (models.left, models.right)
+    products = [_cross_products(model, surveys.design.x) for model in sides]
+    gram = (products[0][0] + products[1][0]) / 2
+    covariance = gram - np.outer(gram[0], gram[0])
+
+    def fit(kept: Ints) -> tuple[Floats, Floats]:
+        """Each side's mean adjusted R², and the correlations between the sides that x explains."""
+        square, slopes, shares = np.ix_(kept, kept), [], []
+        for model, (xx, xy) in zip(sides, products):
+            coef, _, rank, _ = linalg.lstsq(xx[square], xy[kept], 1e-7, lapack_driver="gelsy")
+            chance = min((rank - 1) / effective_size(model.weights[model.block.rows]), 0.5)
+            shares.append((np.sum(coef * xy[kept], axis=0).mean() - chance) / (1 - chance))
+            slopes.append(coef)
+        return np.array(shares), slopes[0].T @ covariance[square] @ slopes[1]
+
+    terms, records = np.arange(len(gram)), []
+    shares, links = fit(terms)
+    for variable, span in zip(surveys.variables, surveys.design.spans):
+        (others, without), (alone, _) = fit(np.delete(terms, span)), fit(np.r_[0, terms[span]])
+        record = {"variable": variable.name, "shape": variable.shape, "terms": len(variable.terms)}
+        record |= dict(zip(["left_alone", "right_alone"], alone.clip(0)))
+        record |= dict(zip(["left_unique", "right_unique"], (shares - others).clip(0)))
+        records.append(record | {"effect": np.sqrt(np.mean((links - without) ** 2))})
+    return pd.DataFrame(records).sort_values("effect", ascending=False, ignore_index=True)
+
+
+def _cross_products(model: SideModel, x: np.ndarray) -> tuple[Floats, Floats]:
+    """The design's mean products with itself, and with a side's standardised answers."""
+    xx, xy, yy = np.zeros((len(x), len(x))), np.zeros((len(x), len(model.block.y))), 1e-9
+    for rows in chunks(model.block.rows):
+        y, w = model.residuals(rows, model.logits.mean[:, None])[0], model.weights[rows]
+        xx += (x[:, rows] * w) @ x[:, rows].T
+        xy += (x[:, rows] * w) @ y.T
+        yy = yy + y**2 @ w
+    return xx / xx[0, 0], xy / np.sqrt(yy * model.logits.answered)

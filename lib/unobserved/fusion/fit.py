@@ -2,11 +2,12 @@
 
 import numbers
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from unobserved.core.columns import Kinds
 from unobserved.core.errors import (
     InputError,
     check_choice,
@@ -14,20 +15,28 @@ from unobserved.core.errors import (
     check_limit,
     check_share,
     listing,
+    option,
+    random_generator,
     warn,
 )
+from unobserved.core.sample import AUTO
+from unobserved.fusion.data import read_surveys
 from unobserved.fusion.diagnostics import warn_of_strays
-from unobserved.fusion.estimators import METHODS, estimate
 from unobserved.fusion.learners import check_learner, fit_side
+from unobserved.fusion.methods import METHODS, MethodOptions
 from unobserved.fusion.models import Models
+from unobserved.fusion.prior import DependencePrior
 from unobserved.fusion.result import Fusion
-from unobserved.fusion.surveys import Names, Surveys, read_surveys
+from unobserved.fusion.roles import Names, declared_kinds
 from unobserved.fusion.tables import Tables
 from unobserved.numerics.arrays import Seed
 from unobserved.numerics.threads import single_threaded
 
+ByFile: TypeAlias = Hashable | Sequence[Hashable]
+
 MAX_DRAWS = 10_000
 MAX_DRAWN_CELLS = 150_000_000
+USUAL_RHO = 0.5
 
 
 @single_threaded
@@ -37,15 +46,19 @@ def fuse(
     common: Names = None,
     *,
     both: pd.DataFrame | None = None,
-    weights: Hashable | Sequence[Hashable] = None,
+    weights: ByFile = AUTO,
+    cluster: ByFile = AUTO,
+    strata: ByFile = AUTO,
     method: str = "auto",
     left_targets: Names = None,
     right_targets: Names = None,
+    kinds: Kinds = None,
     categorical: Names = None,
     continuous: Names = None,
+    curves: bool = True,
     learner: Any = "logit",
     alpha: float = 5.0,
-    rho: float = 0.5,
+    rho: float = USUAL_RHO,
     imputations: int = 20,
     draws: int = 500,
     level: float = 0.95,
@@ -53,32 +66,46 @@ def fuse(
 ) -> Fusion:
     """Estimate how the targets of two surveys go together, though no one in them answered both.
 
+    With p_b(x) and p_m(x) the targets' regressions on the common variables x,
+
+        P(b, m) = the mean of p_b(x) p_m(x) + the covariance of their residuals.
+
+    The paper takes that covariance to be 0. By default it has a prior, built from what the two
+    files show, and any rows in `both` update it.
+
     Parameters
     ----------
     left, right
         The two surveys, such as purchases and media.
     common
-        The variables that both have. By default, every shared column but identifiers and weights.
+        The variables that both have. By default, every shared column but identifiers, weights,
+        dates and free text.
     both
         Further respondents, in neither file, who answered both sets of questions.
-    weights
-        The column of survey weights, or a list with a name or None for each of `left`, `right`
-        and any `both`.
+    weights, cluster, strata
+        Each is a column, None, or a list with one of these for each of `left`, `right` and any
+        `both`. "auto" takes the column that plainly has the role, if there is one, and says so.
     method
-        "joint", "direct", "pooled", "lambda", "hotdeck", "nearest" or "imputation". The default is
-        "pooled" with `both`, and "joint" without.
+        "pooled", which is what "auto" means; the paper's "joint", "direct", "lambda", "imputation",
+        "exact" and "nearest"; or "hotdeck": "exact" with coarser classes for the unmatched.
     left_targets, right_targets
-        By default, the columns that only that file has, but for identifiers.
+        By default, the columns of answers that only that file has.
+    kinds
+        What some columns are, as in `columns`.
     categorical, continuous
-        Columns to read as levels, or as numbers, whatever they hold. Otherwise text, and whole
-        numbers with at most 12 values, are levels.
+        Columns to read as levels, or as numbers, whatever they hold. Otherwise text, codes and
+        whole numbers with at most 12 values are levels.
+    curves
+        Give a numeric common variable a curve, or an effect for each value, where a straight line
+        does not fit. The paper has straight lines.
     learner
         "logit", "bayes" (logits averaged over their posterior), "boosting", or a scikit-learn
         estimator.
     alpha
         The λ model's prior is proportional to (1 + |λ|)^(−alpha).
     rho
-        The most that the two sides' first factors may correlate, for the plausible range.
+        Without `both`, how much dependence to allow for: 0 is none, 0.5 is what real surveys show,
+        and 1 is twice that.
     imputations
         The number of draws of each answer with ``method="imputation"``.
     draws
@@ -86,14 +113,26 @@ def fuse(
     level
         Of the intervals.
 
+    Returns
+    -------
+    Fusion
+        The tables, their intervals, diagnostics, media plans and fused files.
+
+    References
+    ----------
+    Gilula, McCulloch and Rossi (2006). A direct approach to data fusion. Journal of Marketing
+    Research 43, 73–83.
+
     Examples
     --------
     >>> import unobserved as uo
-    >>> files = uo.fusion.hobbies().split(0.1)
-    >>> uo.fuse(files.left, files.right, both=files.both).conditional.shape
-    (11, 7)
+    >>> files = uo.fusion.hobbies().split()
+    >>> f = uo.fuse(files.left, files.right)
+    >>> [round(float(t.loc["Sport", "Cinema"]), 1) for t in (f.conditional, files.actual)]
+    [0.6, 0.6]
     """
-    method = _choose(method, learner, both)
+    method = "pooled" if isinstance(method, str) and method == "auto" else method
+    _check_method(method, learner, both)
     check_count("imputations", imputations)
     check_count("draws", draws, least=50)
     check_limit("draws", draws, MAX_DRAWS, "Ask for fewer.")
@@ -101,74 +140,55 @@ def fuse(
     if not isinstance(alpha, numbers.Real) or not 0 <= float(alpha) < np.inf:
         raise InputError(f"alpha must be a number of at least 0, not {alpha!r}.")
     if not isinstance(rho, numbers.Real) or not 0 <= float(rho) <= 1:
-        raise InputError(f"rho must be a correlation from 0 to 1, not {rho!r}.")
+        raise InputError(f"rho must be a number from 0 to 1, not {rho!r}.")
+    rng = random_generator(rng)
     surveys = read_surveys(
         left,
         right,
         both,
         common=common,
         targets={"left": left_targets, "right": right_targets},
-        weights=weights,
-        kinds={"categorical": categorical, "continuous": continuous},
+        design={"weights": weights, "cluster": cluster, "strata": strata},
+        kinds=declared_kinds(kinds, categorical, continuous),
+        curves=curves,
     )
     cells = len(surveys.left.y) * len(surveys.right.y)
     check_limit(
         "cells times draws", cells * draws, MAX_DRAWN_CELLS, "Name fewer targets, or lower draws."
     )
-    _check_answers(surveys)
     warn_of_strays(surveys)
 
-    rng = np.random.default_rng(rng)
-    seed = int(rng.integers(2**63))
-    # Methods that count on the right file's own answers use its model only for their checks.
-    modelled = method in ("joint", "lambda", "pooled")
+    seed, chosen = int(rng.integers(2**63)), METHODS[method]
+    # Methods that count on the right file's own answers use its model only for their intervals.
+    right_learner = learner if chosen.models_right else "logit"
     models = Models(
         surveys,
         fit_side(surveys, surveys.left, learner, draws=draws, rng=rng),
-        fit_side(surveys, surveys.right, learner if modelled else "logit", draws=draws, rng=rng),
+        fit_side(surveys, surveys.right, right_learner, draws=draws, rng=rng),
     )
-    fitted = estimate(method, models, alpha=alpha, imputations=imputations, level=level, rng=rng)
-    tables, down, across = Tables(models, fitted.moments), surveys.left.labels, surveys.right.labels
-    for labels, divisors, undefined in zip(
-        (down, across), tables.divisors, ("lift is", "conditional and lift are")
+    prior = DependencePrior().scaled(rho / USUAL_RHO if both is None else 1)
+    estimation = chosen.estimate(models, MethodOptions(prior, alpha, imputations, level, rng))
+    tables = Tables(models, estimation, draws, seed)
+    for block, divisors, undefined in zip(
+        (surveys.left, surveys.right), tables.divisors, ("lift is", "conditional and lift are")
     ):
         if np.isnan(divisors).any():
             warn(
-                f"{listing(labels[np.isnan(divisors)])} is never chosen, or has negative values, "
-                f"so its {undefined} undefined and left empty. For an amount, read the correlation."
+                f"{listing(block.labels[np.isnan(divisors)])} is never chosen, or has negative "
+                f"values, so its {undefined} undefined and left empty. For an amount, read the "
+                "correlation."
             )
-    conditional, joint, lift = (
-        pd.DataFrame(tables.table(name), down, across) for name in Tables.NAMES
-    )
-    return Fusion(conditional, joint, lift, method, level, rho, draws, models, fitted, seed)
+    conditional, joint, lift = (tables.frame(tables.table(name)) for name in Tables.NAMES)
+    return Fusion(conditional, joint, lift, method, level, rho, draws, tables)
 
 
-def _choose(method: str, learner: Any, both: object) -> str:
-    check_choice("method", method, METHODS)
+def _check_method(method: str, learner: Any, both: object) -> None:
+    check_choice("method", method, ["auto", *METHODS])
     check_learner(learner)
-    if method in ("lambda", "pooled") and both is None:
+    if METHODS[method].needs_both and both is None:
         raise InputError(
             f"The {method} method learns from respondents who answered both surveys. Pass them as "
-            "both, or use method='joint'."
+            f"both, or use {option('method', 'pooled')}."
         )
-    if method in ("hotdeck", "nearest") and learner != "logit":
+    if METHODS[method].classes is not None and learner != "logit":
         raise InputError(f"The {method} method uses donors, not a learner. Leave learner out.")
-    if method == "auto":
-        return "joint" if both is None else "pooled"
-    return method
-
-
-def _check_answers(surveys: Surveys) -> None:
-    """Refuse a target, or a `both` file, whose every answer is a gap or has no weight."""
-    weighed, rows = surveys.weights > 0, surveys.both
-    answered = weighed[rows].copy()
-    for block in (surveys.left, surveys.right):
-        if block.has_gaps:
-            empty = [np.isnan(y[weighed[block.rows]]).all() for y in block.y]
-            if any(empty):
-                raise InputError(
-                    f"Only rows of weight 0 answered {listing(block.labels[empty])}. Leave it out."
-                )
-            answered &= ~np.isnan(block.at(rows)).all(axis=0)
-    if len(answered) and not answered.any():
-        raise InputError("No row of the both file has answers on both sides. Leave the file out.")

@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from unobserved.core.errors import ConvergenceWarning, InputError, check_choice, listing, warn
 from unobserved.fusion.common import combinations
+from unobserved.fusion.data import Surveys, chunks
+from unobserved.fusion.full_bayes import posterior_means
 from unobserved.fusion.logit import Link, fit_logits, whiten
-from unobserved.fusion.models import Fit
-from unobserved.fusion.posterior import posterior_means
-from unobserved.fusion.surveys import Surveys, chunks
+from unobserved.fusion.models import SideModel, effective_size
 from unobserved.fusion.targets import Block, Target
-from unobserved.numerics.arrays import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints, Seed
 
 LEARNERS = ("logit", "bayes", "boosting")
 
@@ -28,8 +28,8 @@ def check_learner(learner: Any) -> None:
 
 
 def fit_side(
-    surveys: Surveys, block: Block, learner: Any, *, draws: int, rng: np.random.Generator
-) -> Fit:
+    surveys: Surveys, block: Block, learner: Any = "logit", *, draws: int = 0, rng: Seed = 0
+) -> SideModel:
     design, weights = surveys.design, surveys.weights
     basis = whiten(design, block.rows, weights)
     logits = fit_logits(design, block, weights, basis, always_prior=learner == "bayes")
@@ -40,10 +40,10 @@ def fit_side(
             ConvergenceWarning,
         )
     predict = partial(_from_logits, design.x, logits.coef, Link(block))
-    leverage = min(len(basis.axes) / basis.sums[0], 0.5)
+    leverage = min(len(basis.axes) / effective_size(weights[block.rows]), 0.5)
     if learner == "logit":
-        return Fit(block, weights, basis, logits, predict, leverage)
-    table = np.empty((len(block.y), len(weights)), np.float32)
+        return SideModel(block, weights, basis, logits, predict, leverage)
+    rng, table = np.random.default_rng(rng), np.empty((len(block.y), len(weights)), np.float32)
     for rows in chunks(surveys.rows):
         table[:, rows] = predict(rows)
     if learner == "bayes":
@@ -55,7 +55,7 @@ def fit_side(
     else:
         _learn(learner, surveys, block, table, rng)
     stored = partial(_from_table, table, Link(block).groups)
-    return Fit(block, weights, basis, logits, stored, leverage if learner == "bayes" else 0.0)
+    return SideModel(block, weights, basis, logits, stored, leverage if learner == "bayes" else 0.0)
 
 
 def _from_logits(x: NDArray[np.float32], coef: Floats, link: Link, rows: slice) -> Floats:

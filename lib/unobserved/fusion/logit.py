@@ -16,11 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from unobserved.fusion.common import Design
+from unobserved.fusion.common import CommonDesign
+from unobserved.fusion.data import chunks
 from unobserved.fusion.quasinewton import Descent
-from unobserved.fusion.surveys import chunks
 from unobserved.fusion.targets import Block
 from unobserved.numerics.arrays import Floats, Mask
+from unobserved.numerics.logit import softmax, softmax_change
 
 PRIOR_SD = 2.5  # in log odds, for a level or for one standard deviation of a number
 
@@ -45,7 +46,7 @@ class Logits:
     separated: Mask
     converged: Mask
 
-    def in_units(self, design: Design, block: Block) -> Floats:
+    def in_units(self, design: CommonDesign, block: Block) -> Floats:
         """The coefficients in the user's units, with each target's levels against its first."""
         coef = self.coef @ design.units * block.each("scale")[:, None]
         coef[:, 0] += block.each("centre")
@@ -54,7 +55,7 @@ class Logits:
         return coef
 
 
-def whiten(design: Design, rows: slice, weights: Floats) -> Basis:
+def whiten(design: CommonDesign, rows: slice, weights: Floats) -> Basis:
     """Diagonalise the design's covariance and the prior together.
 
     Directions that the file cannot see are dropped, which leaves them at the prior's centre. So
@@ -94,16 +95,13 @@ class Link:
     def __call__(self, eta: NDArray[Any]) -> NDArray[Any]:
         """The expected answers, written over `eta`."""
         for run in self.flags:
-            flags = eta[
-                run
-            ]  # the logistic function by way of tanh, several times faster than expit
+            flags = eta[run]  # the logistic function by way of tanh, which is faster than expit
             flags *= 0.5
             np.tanh(flags, out=flags)
             flags *= 0.5
             flags += 0.5
         for group in self.groups:
-            odds = np.exp(eta[group] - eta[group].max(axis=0))
-            eta[group] = odds / odds.sum(axis=0)
+            eta[group] = softmax(eta[group])[0]
         return eta
 
     def change(self, mean: NDArray[Any], move: NDArray[Any]) -> NDArray[Any]:
@@ -112,7 +110,7 @@ class Link:
             move[run] *= mean[run]
             move[run] *= 1 - mean[run]
         for group in self.groups:
-            move[group] = mean[group] * (move[group] - (mean[group] * move[group]).sum(axis=0))
+            move[group] = softmax_change(mean[group], move[group])
         return move
 
 
@@ -122,7 +120,7 @@ def prior_strength(block: Block) -> Floats:
 
 
 def fit_logits(
-    design: Design, block: Block, weights: Floats, basis: Basis, *, always_prior: bool = False
+    design: CommonDesign, block: Block, weights: Floats, basis: Basis, *, always_prior: bool = False
 ) -> Logits:
     x, w, total = design.x[:, block.rows], weights[block.rows], basis.sums[0]
     asked, said = _tally(x, block, w, basis)
@@ -250,7 +248,7 @@ def _tally(x: NDArray[np.float32], block: Block, w: Floats, basis: Basis) -> tup
     return asked, said
 
 
-def _uniform_levels(design: Design, asked: Floats, said: Floats, sums: Floats) -> Mask:
+def _uniform_levels(design: CommonDesign, asked: Floats, said: Floats, sums: Floats) -> Mask:
     """Whether, on some level of a common variable, a label always has the same answer."""
 
     def by_level(sums: Floats) -> Floats:

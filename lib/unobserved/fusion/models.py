@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from unobserved.fusion.data import Surveys, chunks
 from unobserved.fusion.logit import Basis, Logits
-from unobserved.fusion.surveys import Surveys, chunks
 from unobserved.fusion.targets import Block
 from unobserved.numerics.arrays import Floats, Ints, Mask
 
@@ -30,16 +30,9 @@ class Standardised:
     label: Ints  # for each coordinate, a label of its target
     correlation: Floats
 
-    @property
-    def loadings(self) -> Floats:
-        """On the first factor."""
-        values, vectors = np.linalg.eigh(self.correlation)
-        loadings = (vectors[:, -1:] * np.sqrt(values[-1:])).sum(axis=1)
-        return loadings * np.copysign(1, loadings.sum())
-
 
 @dataclass(frozen=True)
-class Fit:
+class SideModel:
     """One side's model. `predict` gives (labels, rows) expected answers for rows of the stack."""
 
     block: Block
@@ -91,35 +84,32 @@ class Fit:
 @dataclass(frozen=True)
 class Models:
     surveys: Surveys
-    left: Fit
-    right: Fit
+    left: SideModel
+    right: SideModel
+
+    @cached_property
+    def _products(self) -> Floats:
+        """The mean over every row of the outer product of (1, p_b(x), p_m(x))."""
+        weights = self.surveys.weights
+        total = np.zeros((1 + len(self.left.block.y) + len(self.right.block.y),) * 2)
+        for rows in chunks(self.surveys.rows):
+            fitted = with_ones(self.left.predict(rows), self.right.predict(rows))
+            if np.any(weights[rows] != 1):
+                fitted *= np.sqrt(weights[rows])
+            total += fitted @ fitted.T
+        return total / total[0, 0]
 
     @cached_property
     def moments(self) -> Floats:
         """Under conditional independence: the mean of p_b(x) p_m(x) over every row."""
-        weights = self.surveys.weights
-        total = np.zeros((1 + len(self.left.block.y), 1 + len(self.right.block.y)))
-        for rows in chunks(self.surveys.rows):
-            b = with_ones(self.left.predict(rows)) * weights[rows]
-            total[:, 0] += b.sum(axis=1)
-            total[:, 1:] += b @ self.right.predict(rows).T
-        return total / total[0, 0]
+        split = 1 + len(self.left.block.y)
+        return np.delete(self._products[:split], np.s_[1:split], axis=1)
 
     @cached_property
     def explained(self) -> tuple[Floats, Floats]:
         """The covariance of each side's expected answers: what the common variables explain."""
-        weights = self.surveys.weights / self.surveys.weights.sum()
-
-        def covariance(fit: Fit, mean: Floats) -> Floats:
-            parts = (
-                (fit.predict(rows) - mean[:, None]) * np.sqrt(weights[rows])
-                for rows in chunks(self.surveys.rows)
-            )
-            return sum((part @ part.T for part in parts), np.zeros((len(mean), len(mean))))
-
-        return covariance(self.left, self.moments[1:, 0]), covariance(
-            self.right, self.moments[0, 1:]
-        )
+        whole, split = covariances(self._products), len(self.left.block.y)
+        return whole[:split, :split], whole[split:, split:]
 
     @cached_property
     def room(self) -> tuple[Floats, Floats]:
@@ -146,9 +136,14 @@ class Models:
         return np.where(amounts, spreads, below.clip(0)), np.where(amounts, spreads, above.clip(0))
 
 
-def with_ones(values: np.ndarray, first: float = 1.0) -> Floats:
+def with_ones(*values: np.ndarray, first: float = 1.0) -> Floats:
     """(labels, rows) values under a row of ones, which carries the margins through a product."""
-    return np.vstack([np.full(values.shape[1], first), values])
+    return np.vstack([np.full(values[0].shape[1], first), *values])
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's: the number of equal weights that would be as precise."""
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def covariances(moments: Floats) -> Floats:

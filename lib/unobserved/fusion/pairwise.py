@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from unobserved.core.errors import InputError, listing
+from unobserved.fusion.data import chunks
 from unobserved.fusion.models import Models
-from unobserved.fusion.surveys import chunks
 from unobserved.numerics.arrays import Floats
 
 # The log likelihood is smooth in logit |λ|, so a few nodes on each side of 0 give it everywhere.
@@ -33,11 +33,10 @@ class Pairwise:
     lambdas: Floats
     shift: Floats  # what is added to the joint method's table
     spread: Floats
-    offset: float = 0.0  # intervals centre on the estimate
 
-    def add_errors(self, errors: NDArray[np.float32], rng: np.random.Generator) -> None:
-        for error in errors:
-            error += self.spread * rng.standard_normal(self.spread.shape)
+    def errors(self, draws: int, rng: np.random.Generator) -> NDArray[np.float32]:
+        noise = rng.standard_normal((draws, *self.spread.shape), np.float32)
+        return noise * self.spread.astype(np.float32)
 
 
 def fit_lambdas(models: Models, *, alpha: float, level: float) -> Pairwise:

@@ -1,225 +1,185 @@
-"""The pooled estimator: dependence learnt from a few jointly observed rows, shared among all pairs.
+"""The pooled estimator: one posterior for the dependence, from no jointly observed rows upward.
 
-On the k rows with both blocks, the residuals' cross-correlation R is seen with noise whose
-covariance is C_b ⊗ C_m / k, where each C is a block's residual correlation, well known from its
-own file. R has a normal prior with covariance τ C_b^γ ⊗ C_m^γ, so that a few strong factors may
-carry most of it, about a mean that is linear in four patterns (see `_patterns`). One rotation a
-side makes both covariances diagonal. The estimate averages over a grid of τ, γ and the patterns'
-scale, and over exact independence, which has half of the prior probability.
+R, the correlations between the two sides' residuals, is exactly 0 with some prior probability.
+Otherwise, with the mean μ and the patterns P of `prior`,
 
-That bet makes the estimate accurate, but its own intervals too short where dependence is faint.
-So intervals come from the same model under a cautious prior, and need not centre on the estimate.
+    R = μ + Σ_j β_j P_j + ε + δ,        Var(ε) = τ₁ K_b ⊗ K_m + τ₂ H_b ⊗ H_m.
+
+Each K is a power of its side's residual correlations, so that a few strong factors carry most of
+it, and each H is diagonal. δ is 0 for most pairs: it is for those with a tie of their own.
+
+The `joint_rows` show R with noise. One rotation a side makes the noise and K diagonal, and H is
+taken as diagonal there too. The posterior is then a mixture of normals over a grid of τ₁, τ₂ and
+the variance of the β. What it leaves unexplained in each pair then updates that pair's δ.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from unobserved.fusion.models import Fit, Models, covariances, spectral
+from unobserved.fusion.data import chunks
+from unobserved.fusion.joint_rows import JointRows
+from unobserved.fusion.models import Models, spectral
+from unobserved.fusion.prior import DependencePrior, Suggestions
 from unobserved.numerics.arrays import Floats
 
-_POWERS = (0.0, 0.6, 1.2, 1.8, 2.4, 3.2, 4.0)  # γ; at 1 the rotation would be arbitrary
-_VARIANCES = np.logspace(-7, 0, 15)  # τ, as the mean prior variance of a correlation
+_POWER = 2.5  # of the correlations in K
+# Shares of the prior's variance: for each pattern, for the two parts of ε, and for δ.
+_PATTERNS, _FACTORS, _DIAGONAL, _TIES = np.array([0.21, 0.09, 0.09, 0.09]), 0.23, 0.1, 0.19
+_TIE_CHANCES = np.array([0.899, 0.1, 0.001])  # of no tie, of a usual one, and of a close one
+_CLOSE_TIE = 0.5  # its standard deviation over `spread`, as between two forms of one question
 
 
-@dataclass(frozen=True)
-class _Belief:
-    scales: tuple[float, ...]  # a pattern's prior size, as a correlation
-    tilt: float  # the prior on τ's grid is proportional to this power of it
-    independence: float  # the prior log odds of R = 0
-    surprise: float  # an entry this many noise variances from its prior mean is shrunk less
+def _log_normal(z: Floats, sd: float) -> tuple[Floats, Floats]:
+    """Multiples of a variance, with a mean of 1, and their log probabilities."""
+    log_chances = special.log_softmax(-(z**2) / 2)
+    return np.exp(sd * z) / np.exp(sd * z + log_chances).sum(), log_chances
 
 
-_SHARP = _Belief(scales=(0.02, 0.05), tilt=0.0, independence=0.0, surprise=np.inf)
-_CAUTIOUS = _Belief(scales=(0.15,), tilt=0.25, independence=-np.inf, surprise=5.0)
-
-
-@dataclass(frozen=True)
-class _Side:
-    """One block on the jointly observed rows, in standardised coordinates."""
-
-    residuals: Floats  # 0 for a gap
-    seen: Floats
-    correlation: Floats
-    root: Floats  # of the noise covariance, which gaps inflate
-    whitener: Floats
-    whitened: Floats  # for each row, the mean square of its whitened residuals
-    fluke: Floats  # how these rows' own correlations stray from the file's, as a regression
-
-    @classmethod
-    def of(cls, fit: Fit, residuals: Floats, seen: Floats, w: Floats) -> "_Side":
-        units = fit.standardised
-        residuals, seen = units.forward @ residuals, seen[units.label]
-        share = np.maximum(seen @ w, 1e-8)[:, None]
-        expected = units.correlation * ((seen * w) @ seen.T)
-        noise = expected / (share * share.T)
-        np.fill_diagonal(noise, np.diag(units.correlation) / share[:, 0])
-        stray = ((residuals * w) @ residuals.T - expected) / share
-        residuals = residuals / (1 - fit.leverage)
-        whitener = spectral(noise, lambda d: d**-0.5)
-        asked = max(int(seen.any(axis=1).sum()), 1)
-        whitened = ((whitener @ (residuals / share)) ** 2).sum(axis=0) / asked
-        fluke = np.linalg.solve(units.correlation, stray.T).T
-        return cls(residuals, seen, units.correlation, noise @ whitener, whitener, whitened, fluke)
-
-    def rotation(self, power: float) -> tuple[Floats, Floats]:
-        """The prior's variances and axes, in coordinates where the noise is white."""
-        prior = spectral(self.correlation, lambda d: d**power / np.mean(d**power))
-        values, vectors = np.linalg.eigh(self.whitener @ prior @ self.whitener)
-        return values.clip(0), vectors
-
-
-@dataclass(frozen=True)
-class _Rotation:
-    """The model at one γ, in coordinates where the entries of R are independent."""
-
-    left: Floats
-    right: Floats
-    shape: Floats  # each entry's prior variance, over τ
-    patterns: Floats  # (patterns, entries)
-
-    def forward(self, matrix: Floats) -> Floats:
-        return (self.left.T @ matrix @ self.right).ravel()
-
-    def back(self, entries: Floats) -> Floats:
-        return self.left @ entries.reshape(len(self.left), -1) @ self.right.T
+_BETA, _LOG_BETA = _log_normal(np.array([-1.3, 0, 1.3, 3.5]), 0.8)
+_TAU_1, _LOG_TAU_1 = _log_normal(np.linspace(-3, 5, 9), 0.7)
+_TAU_2, _LOG_TAU_2 = _log_normal(np.linspace(-2, 4, 4), 0.6)
 
 
 class _Posterior:
-    """Of the whitened R. The grid's axes are γ, the patterns' scale, and τ."""
+    """Of R. The grid's axes are the variance of the β, and the pairs of τ₁ and τ₂."""
 
     def __init__(
-        self, rotations: list[_Rotation], observed: Floats, noise: float, belief: _Belief
+        self,
+        suggestions: Suggestions,
+        correlations: tuple[Floats, Floats],
+        rows: JointRows,
+        prior: DependencePrior,
     ) -> None:
-        self.rotations, self.noise, self.belief = rotations, noise, belief
-        self.entries = [rotation.forward(observed) for rotation in rotations]
-        updates = map(self._update, rotations, self.entries)
-        evidence, self.coef, self.precision = map(np.array, zip(*updates))
-        prior = special.log_softmax(belief.tilt * np.log(_VARIANCES) + np.zeros_like(evidence))
-        null = (
-            belief.independence - (observed.size * np.log(noise) + np.sum(observed**2) / noise) / 2
+        scales = suggestions.left.scale, suggestions.right.scale
+        self.axes, self.forward, factors, diagonal = zip(
+            *map(_rotation, correlations, scales, rows.roots)
         )
-        chances = special.softmax(np.r_[(evidence + prior).ravel(), null])
-        self.chances = chances[:-1].reshape(evidence.shape)
-        self.mean = np.zeros_like(observed)
-        for at in map(tuple, np.argwhere(self.chances > 1e-12)):
-            self.mean += self.chances[at] * self._given(at, self.coef[at])
+        self.back = [root @ axes for root, axes in zip(rows.roots, self.axes)]
+        factors, diagonal = np.outer(*factors).ravel(), np.outer(*diagonal).ravel()
+        variances = (
+            _FACTORS * _TAU_1[:, None, None] * factors + _DIAGONAL * _TAU_2[:, None] * diagonal
+        )
+        self.variances = prior.spread**2 * variances.reshape(-1, len(factors))
+        self.information, self.independence = rows.information, suggestions.independence
+        self.kept = 1 / (1 + rows.information * self.variances)  # the prior's weight in each entry
+        sizes = prior.spread * np.sqrt(_PATTERNS)[:, None]
+        self.patterns = sizes * self._rotate(suggestions.patterns)
+        self.mean = suggestions.mean(prior)
+        self.centre = self._rotate(self.mean) / (1 - self.independence)
+        for _ in range(2):  # the control variate needs a pilot
+            observed = rows.adjusted(self.mean)
+            self._update(self._rotate(observed))
+        usual = _TIES / _TIE_CHANCES[1] * suggestions.scales**2
+        ties = prior.spread**2 * np.array([0 * usual, usual, 0 * usual + _CLOSE_TIE**2])
+        tie, variance = _ties(observed - self.mean, rows.precision, ties)
+        # That R is 0 is judged on all pairs together, which one close tie hardly sways.
+        close = np.abs(tie) * np.sqrt(rows.precision) > 3
+        self.tie, self.tie_variance = tie * np.where(close, 1, self.chances.sum()), variance
+        self.mean = self.mean + self.tie
 
-    def draw(self, rng: np.random.Generator) -> Floats:
-        pick = np.searchsorted(self.chances.cumsum(), rng.random() * self.chances.sum())
-        at = np.unravel_index(pick, self.chances.shape)
-        root = np.linalg.cholesky(self.precision[at])
-        coef = self.coef[at] + np.linalg.solve(root.T, rng.standard_normal(len(root)))
-        return self._given(at, coef, rng.standard_normal(self.mean.shape))
+    def _update(self, observed: Floats) -> None:
+        """Weigh the grid by its evidence, with the posterior of the β at each point."""
+        f, weights = self.patterns, self.information * self.kept
+        self.innovation = observed - self.centre
+        prior = np.eye(len(f)) / _BETA[:, None, None, None]
+        self.precision = np.array([(f * each) @ f.T for each in weights]) + prior
+        score = (weights * self.innovation) @ f.T
+        self.coef = np.matvec(np.linalg.inv(self.precision), score)
+        volume = np.linalg.slogdet(self.precision)[1] - np.linalg.slogdet(prior)[1]
+        misfit = weights @ self.innovation**2 - np.log(self.kept).sum(axis=1)
+        slab = (np.vecdot(self.coef, score) - misfit - volume) / 2 + np.log(1 - self.independence)
+        slab += _LOG_BETA[:, None] + (_LOG_TAU_1[:, None] + _LOG_TAU_2).ravel()
+        spike = np.log(self.independence) - self.information * (observed @ observed) / 2
+        self.chances = special.softmax(np.r_[slab.ravel(), spike])[:-1].reshape(slab.shape)
+        fitted = np.einsum("bt,btj->tj", self.chances, self.coef) @ f
+        entries = self.chances.sum() * self.centre + np.sum(self.kept * fitted, axis=0)
+        entries += self.chances.sum(axis=0) @ (1 - self.kept) * self.innovation
+        self.mean = self._unrotate(entries)
 
-    def _update(self, rotation: _Rotation, z: Floats) -> tuple[Floats, Floats, Floats]:
-        """The log evidence, and the posterior mean and precision of the patterns' coefficients."""
-        f, inverse = rotation.patterns, 1 / (np.outer(_VARIANCES, rotation.shape) + self.noise)
-        prior = np.array([[np.eye(len(f)) / scale**2] for scale in self.belief.scales])
-        precision = np.array([(f * each) @ f.T for each in inverse]) + prior
-        score = (inverse * z) @ f.T
-        coef = np.matvec(np.linalg.inv(precision), score)
-        volume = np.linalg.slogdet(precision)[1] - np.linalg.slogdet(prior)[1]
-        fit = np.log(inverse).sum(axis=1) - inverse @ z**2 + np.vecdot(coef, score)
-        return (fit - volume) / 2, coef, precision
+    def errors(self, places: Floats, rng: np.random.Generator) -> Floats:
+        """Draws less the mean, at `places` from 0 to 1 along the grid. Past its end R is 0."""
+        picks = np.searchsorted(self.chances.cumsum(), places)
+        beta, tau = np.unravel_index(picks.clip(max=self.chances.size - 1), self.chances.shape)
+        roots = np.linalg.cholesky(np.linalg.inv(self.precision[beta, tau]))
+        coef = self.coef[beta, tau] + np.matvec(roots, rng.standard_normal(roots.shape[:2]))
+        kept, (white, ties) = self.kept[tau], rng.standard_normal((2, len(tau), *self.mean.shape))
+        white = (self.axes[0].T @ white @ self.axes[1]).reshape(kept.shape)
+        entries = self.centre + (1 - kept) * self.innovation + kept * (coef @ self.patterns)
+        entries += np.sqrt(kept * self.variances[tau]) * white
+        entries[picks == self.chances.size] = 0
+        return self._unrotate(entries) + self.tie + np.sqrt(self.tie_variance) * ties - self.mean
 
-    def _given(self, at: tuple, coef: Floats, white: Floats | None = None) -> Floats:
-        """At a point of the grid and given the coefficients: R's mean or, from `white`, a draw."""
-        rotation, z = self.rotations[at[0]], self.entries[at[0]]
-        excess = (z - self.coef[at] @ rotation.patterns) ** 2 - self.belief.surprise * self.noise
-        variance = np.maximum(_VARIANCES[at[2]] * rotation.shape, excess)
-        trust = variance / (variance + self.noise)
-        entries = trust * z + (1 - trust) * (coef @ rotation.patterns)
-        if white is not None:
-            entries += np.sqrt(trust * self.noise) * rotation.forward(white)
-        return rotation.back(entries)
+    def _rotate(self, r: Floats) -> Floats:
+        return (self.forward[0] @ r @ self.forward[1].T).reshape(*r.shape[:-2], -1)
+
+    def _unrotate(self, entries: Floats) -> Floats:
+        left, right = self.back
+        return left @ entries.reshape(*entries.shape[:-1], len(left), len(right)) @ right.T
+
+
+def _rotation(correlation: Floats, scale: Floats, root: Floats) -> tuple[Floats, ...]:
+    """One side's axes once its noise is white, the map onto them, and K's and H's diagonals."""
+    whitener, shape = np.linalg.inv(root), spectral(correlation, lambda d: d**_POWER)
+    spread = np.sqrt(scale / np.diag(shape))[:, None]
+    values, axes = np.linalg.eigh(whitener @ (spread * shape * spread.T) @ whitener)
+    forward = axes.T @ whitener
+    return axes, forward, values.clip(0), forward**2 @ scale
+
+
+def _ties(unexplained: Floats, precision: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """The posterior mean and variance of each δ, under a mixture of these `variances`."""
+    kept = 1 / (1 + precision * variances)
+    evidence = (np.log(kept) - kept * precision * unexplained**2) / 2
+    chances = special.softmax(evidence + np.log(_TIE_CHANCES)[:, None, None], axis=0)
+    means = (1 - kept) * unexplained
+    mean = np.sum(chances * means, axis=0)
+    return mean, np.sum(chances * (kept * variances + (means - mean) ** 2), axis=0)
 
 
 @dataclass(frozen=True)
-class Pooled:
-    """The residual covariances, which are added to the joint method's table."""
+class PooledDependence:
+    """The posterior of the residual covariances, worked out only as far as it is asked for."""
 
-    rotations: list[_Rotation]
-    observed: Floats  # R on the jointly observed rows, whitened
-    noise: float
-    units: tuple[Floats, Floats]
+    models: Models
+    prior: DependencePrior = field(default_factory=DependencePrior)
 
     @cached_property
     def shift(self) -> Floats:
-        return self._covariances(self._posterior(_SHARP).mean)
+        """Its mean, which is added to the joint method's table."""
+        if not self._varies:
+            return np.zeros_like(self.models.moments[1:, 1:])
+        if "both" in self.models.surveys.files:
+            return self._covariances(self._posterior.mean)
+        return self._covariances(self._suggestions.mean(self.prior))
+
+    def errors(self, draws: int, rng: np.random.Generator) -> NDArray[np.float32]:
+        """Draws, less their mean."""
+        if not self._varies:
+            return np.zeros((draws, *self.shift.shape), np.float32)
+        errors = np.empty((draws, *self.shift.shape), np.float32)
+        places = (rng.permutation(draws) + rng.random()) / draws
+        for part in chunks(slice(0, draws), 50):
+            errors[part] = self._covariances(self._posterior.errors(places[part], rng))
+        return errors
+
+    @property
+    def _varies(self) -> bool:
+        return all(len(side.standardised.label) for side in (self.models.left, self.models.right))
 
     @cached_property
-    def offset(self) -> Floats:
-        """From the estimate to the centre of its interval."""
-        return self._covariances(self._posterior(_CAUTIOUS).mean) - self.shift
+    def _suggestions(self) -> Suggestions:
+        return Suggestions.of(self.models)
 
-    def add_errors(self, errors: NDArray[np.float32], rng: np.random.Generator) -> None:
-        """Add a posterior draw, less its mean, to each of `errors`."""
-        posterior = self._posterior(_CAUTIOUS)
-        for error in errors:
-            error += self._covariances(posterior.draw(rng) - posterior.mean)
+    @cached_property
+    def _posterior(self) -> _Posterior:
+        left, right = self.models.left.standardised, self.models.right.standardised
+        correlations = left.correlation, right.correlation
+        return _Posterior(self._suggestions, correlations, JointRows.of(self.models), self.prior)
 
-    def _posterior(self, belief: _Belief) -> _Posterior:
-        return _Posterior(self.rotations, self.observed, self.noise, belief)
-
-    def _covariances(self, whitened: Floats) -> Floats:
-        return self.units[0] @ whitened @ self.units[1].T
-
-
-def joint_residuals(models: Models) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """On the `both` rows: each side's residuals and answered cells, and then the weights."""
-    rows = models.surveys.both
-    (b, seen_b), (m, seen_m) = models.left.residuals(rows), models.right.residuals(rows)
-    w = models.surveys.weights[rows] * seen_b.any(axis=0) * seen_m.any(axis=0)
-    return b, seen_b.astype(float), m, seen_m.astype(float), w / w.sum()
-
-
-def pool(models: Models) -> Pooled:
-    b, seen_b, m, seen_m, w = joint_residuals(models)
-    left, right = _Side.of(models.left, b, seen_b, w), _Side.of(models.right, m, seen_m, w)
-    pairs = np.maximum((left.seen * w) @ right.seen.T, 1e-300)
-    observed = (left.residuals * w) @ right.residuals.T / pairs
-    # People who tick many boxes on both sides make the noise larger than independence implies.
-    noise = max(float(w**2 @ (left.whitened * right.whitened)), float(w @ w))
-    patterns = left.whitener @ _patterns(models) @ right.whitener
-    rotations = []
-    for power in _POWERS:
-        (rows, down), (columns, across) = left.rotation(power), right.rotation(power)
-        rotated = (down.T @ patterns @ across).reshape(len(patterns), -1)
-        rotations.append(_Rotation(down, across, np.outer(rows, columns).ravel(), rotated))
-    # Where these rows overstate a block's own correlations they overstate R too: a control variate.
-    pilot = _Posterior(rotations, left.whitener @ observed @ right.whitener, noise, _SHARP).mean
-    pilot = left.root @ pilot @ right.root
-    observed = observed - left.fluke @ pilot - pilot @ right.fluke.T
-    units = models.left.standardised.back @ left.root, models.right.standardised.back @ right.root
-    return Pooled(rotations, left.whitener @ observed @ right.whitener, noise, units)
-
-
-def _patterns(models: Models) -> Floats:
-    """Guesses at the shape of R, each with a mean square of 1. None depends on a target's coding.
-
-    They are the product of the first factors; the cross-covariance X that the common variables
-    explain, since tastes that they miss resemble those that they catch; X passed through each
-    block's correlations; and X's canonical correlations passed through each block's factors.
-    """
-    sides = models.left.standardised, models.right.standardised
-    cross = sides[0].forward @ covariances(models.moments) @ sides[1].forward.T
-    others, factors = [], []
-    for side, explained in zip(sides, models.explained):
-        others.append(side.correlation - np.eye(len(side.correlation)))
-        shared = spectral(side.correlation, lambda d: np.sqrt((d - np.median(d) - 1e-6).clip(0)))
-        explained = side.forward @ explained @ side.forward.T
-        factors.append(shared @ spectral(explained, lambda d: (d + 0.05) ** -0.5))
-    patterns = np.array(
-        [
-            np.outer(sides[0].loadings, sides[1].loadings),
-            cross,
-            others[0] @ cross @ others[1],
-            factors[0] @ cross @ factors[1].T,
-        ]
-    )
-    size = np.sqrt(np.mean(patterns**2, axis=(1, 2), keepdims=True))
-    return patterns / np.maximum(size, 1e-7)
+    def _covariances(self, r: Floats) -> Floats:
+        left, right = self.models.left.standardised.back, self.models.right.standardised.back
+        return left @ r @ right.T

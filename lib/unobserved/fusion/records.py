@@ -1,116 +1,249 @@
-"""A fused file: the right file's respondents, each with a set of left answers.
+"""A fused file: each respondent of the right file, with one real donor's whole left record.
 
-A hot deck hands over its donors' answers. The other methods draw one target at a time, each from
-its model's probabilities, moved by a regression on the residuals that are known or already drawn.
-That keeps the correlations within the left block, and any dependence that was estimated.
+1. A regression tree of the left answers on the common variables forms classes. It finds the ages,
+   or the car, without which an answer is always 0, and how they interact.
+2. Within each class, donors are drawn in proportion to weight. That keeps their margins.
+3. The class's donors are then dealt to its recipients by optimal assignment to a draw of
+
+       p_b(x) + R C_m⁻¹ e_m + noise,
+
+   which is what the models expect of a recipient with residuals e_m. Few donors cannot follow many
+   targets closely, so the draws are moved and the assignment repeated, until the donors' answers
+   covary with x and with e_m as the models say.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from numpy.typing import NDArray
 
+from unobserved.core.errors import InputError, check_count, option
 from unobserved.core.frames import fold
-from unobserved.fusion.estimators import Estimate
-from unobserved.fusion.models import Fit, Models, covariances, spectral
-from unobserved.fusion.surveys import chunks
-from unobserved.fusion.targets import Target
-from unobserved.numerics.arrays import Floats
+from unobserved.fusion.data import Surveys, chunks
+from unobserved.fusion.hotdeck import Classes, Round, allot
+from unobserved.fusion.methods import Estimation
+from unobserved.fusion.models import Models, covariances, spectral
+from unobserved.numerics.arrays import Floats, Ints
+
+_TREE_ROWS = 20_000
+_TREE_OUTPUTS = 24
+_BATCH = 64  # recipients in one assignment
+_PASSES = 5
+
+Singles = NDArray[np.float32]
 
 
-def fused_file(models: Models, estimate: Estimate, rng: np.random.Generator) -> pd.DataFrame:
-    surveys, block = models.surveys, models.left.block
-    answers = _draw(models, estimate, rng)
-    if estimate.donors is not None:
-        donors = estimate.donors[-answers.shape[1] :].copy()
-        weights = surveys.weights[block.rows]
-        donors[donors < 0] = rng.choice(len(weights), np.sum(donors < 0), p=weights / weights.sum())
-        answers = np.where(np.isnan(block.y[:, donors]), answers, block.y[:, donors])
-    taken, columns = {fold(name) for name in surveys.recipients}, {}
+@dataclass(frozen=True)
+class Matcher:
+    """Chooses donors from the left file. A hot deck has its own `classes`, and stops at step 2."""
+
+    models: Models
+    estimation: Estimation
+    classes: Classes | None
+
+    def donors(
+        self, rng: np.random.Generator, max_uses: int | None, error: Floats | None = None
+    ) -> Ints:
+        """Each recipient's donor.
+
+        With `error`, a draw of the error in the dependence, the donors are bootstrapped as well,
+        so that several files differ by all that is unknown.
+        """
+        surveys = self.models.surveys
+        left, right = surveys.files["left"], surveys.files["right"]
+        weights, count = surveys.weights[left], right.stop - right.start
+        _check_uses(max_uses, int(np.count_nonzero(weights)), count)
+        if error is not None:
+            sample = surveys.samples["left"]
+            multipliers = rng.exponential(size=sample.clusters)
+            weights = (
+                weights * multipliers[slice(None) if sample.cluster is None else sample.cluster]
+            )
+        if self.classes is not None:
+            anyone = np.zeros(len(weights), int), np.zeros(count, int)
+            classes = chain(self.classes(surveys, left, right, rng), [anyone])
+            return allot(classes, weights, count, rng, max_uses=max_uses)[0]
+        order = self._answers @ rng.standard_normal(self._answers.shape[1], np.float32)
+        donors, _ = allot(self._rounds(), weights, count, rng, max_uses=max_uses, order=order)
+        if not self._answers.size:
+            return donors
+        return self._deal(donors, self._expected(weights, error), rng)
+
+    @cached_property
+    def _tree(self) -> tuple[Ints, Ints, Ints]:
+        """Each node's parent, and the leaf of each donor and of each recipient."""
+        from sklearn.tree import DecisionTreeRegressor
+
+        surveys = self.models.surveys
+        left, right = surveys.files["left"], surveys.files["right"]
+        rows = np.flatnonzero(surveys.weights[left] > 0)
+        rows = np.random.default_rng(0).permutation(rows)[:_TREE_ROWS]
+        fewest, x = min(len(rows), right.stop - right.start), _features(surveys)
+        size = np.clip(np.sqrt(fewest) / 2, 3, 30) * len(rows) / fewest
+        tree = DecisionTreeRegressor(min_samples_leaf=int(size), random_state=0)
+        nodes = tree.fit(x[rows], _outputs(self.models, rows)).tree_
+        parents, inner = np.zeros(nodes.node_count, int), np.flatnonzero(nodes.children_left >= 0)
+        parents[nodes.children_left[inner]] = parents[nodes.children_right[inner]] = inner
+        return parents, tree.apply(x[left]), tree.apply(x[right])
+
+    def _rounds(self) -> Iterator[Round]:
+        """The leaves, and then their ancestors, for when a leaf's donors are used up."""
+        parents, theirs, ours = self._tree
+        depth = np.zeros(len(parents), int)
+        for node in range(1, len(parents)):
+            depth[node] = depth[parents[node]] + 1
+        for level in range(depth.max(), -1, -1):
+            theirs, ours = (np.where(depth[n] > level, parents[n], n) for n in (theirs, ours))
+            yield theirs, ours
+
+    @cached_property
+    def _whitener(self) -> Floats:
+        """From left answers to coordinates in which their residuals are independent."""
+        units = self.models.left.standardised
+        return spectral(units.correlation, lambda d: d.clip(0.1) ** -0.5) @ units.forward
+
+    def _whitened(self, side: str, *, fitted: bool, residuals: bool) -> Singles:
+        """(rows, coordinates) of a file's fitted left answers, their residuals, or the sum."""
+        model, parts = self.models.left, []
+        for rows in chunks(self.models.surveys.files[side]):
+            mean = model.predict(rows)
+            values = fitted * (mean - model.logits.mean[:, None])
+            values += model.residuals(rows, mean)[0] if residuals else 0
+            parts.append((values.T @ self._whitener.T).astype(np.float32))
+        return np.concatenate(parts)
+
+    @cached_property
+    def _answers(self) -> Singles:
+        return self._whitened("left", fitted=True, residuals=True)
+
+    @cached_property
+    def _known(self) -> Singles:
+        """(terms, recipients): the design in orthonormal coordinates, and then e_m."""
+        model, surveys = self.models.right, self.models.surveys
+        parts = [
+            np.vstack(
+                [
+                    model.basis.axes @ surveys.design.x[:, rows],
+                    model.standardised.forward @ model.residuals(rows)[0],
+                ],
+                dtype=np.float32,
+            )
+            for rows in chunks(surveys.files["right"])
+        ]
+        return np.hstack(parts)
+
+    def _expected(self, weights: Floats, error: Floats | None) -> Singles:
+        models, estimation, surveys = self.models, self.estimation, self.models.surveys
+        expected = self._whitened("right", fitted=True, residuals=False)
+        shift = np.zeros_like(models.moments[1:, 1:]) if error is None else error
+        if estimation.shifted:
+            shift = shift + covariances(estimation.moments) - covariances(models.moments)
+        units = models.right.standardised
+        slopes = np.linalg.solve(units.correlation, units.forward @ shift.T @ self._whitener.T)
+        expected += self._known[len(models.right.basis.axes) :].T @ slopes.astype(np.float32)
+        if error is not None:  # to first order, the left model as fitted to the bootstrap's weights
+            left, basis = surveys.files["left"], models.left.basis
+            change = (weights - surveys.weights[left]).astype(np.float32)[:, None]
+            score = surveys.design.x[:, left] @ (
+                change * self._whitened("left", fitted=False, residuals=True)
+            )
+            coef = (basis.axes.T @ (basis.axes @ score) / basis.sums[0]).astype(np.float32)
+            expected += surveys.design.x[:, surveys.files["right"]].T @ coef
+        return expected
+
+    def _deal(self, donors: Ints, expected: Singles, rng: np.random.Generator) -> Ints:
+        """Step 3. Only recipients whose donors share a leaf exchange them."""
+        from scipy.optimize import linear_sum_assignment
+
+        surveys, leaves = self.models.surveys, self._tree[1][donors]
+        order = np.argsort(leaves + rng.random(len(leaves)))
+        batches = [
+            batch
+            for leaf in np.split(order, np.flatnonzero(np.diff(leaves[order])) + 1)
+            for batch in np.array_split(leaf, -(-len(leaf) // _BATCH))
+        ]
+        known = self._known * surveys.weights[surveys.files["right"]].astype(np.float32)
+        inverse = np.linalg.pinv((known @ known.T).astype(float), 1e-5, hermitian=True)
+        noise = rng.standard_normal(expected.shape, np.float32)
+        wanted, best, least = expected + noise, donors, np.inf
+        for _ in range(_PASSES):
+            donors, answers = donors.copy(), self._answers[donors]
+            for batch in batches:
+                offers = answers[batch] - answers[batch].mean(axis=0)
+                gains = (wanted[batch] - wanted[batch].mean(axis=0)) @ offers.T
+                donors[batch] = donors[batch[linear_sum_assignment(gains, maximize=True)[1]]]
+            misses = expected - self._answers[donors]
+            score = known @ misses
+            step = inverse @ score
+            if (gap := np.vdot(score, step)) < least:
+                best, least = donors, gap
+            # The answers follow a move in the draws about as closely as they follow the noise.
+            response = np.clip(-np.mean(noise * misses), 0.1, 1)
+            wanted += known.T @ (step / response).astype(np.float32)
+        return best
+
+
+def _check_uses(max_uses: int | None, donors: int, recipients: int) -> None:
+    if max_uses is not None:
+        check_count("max_uses", max_uses)
+        if max_uses * donors < recipients:
+            raise InputError(
+                f"{donors:,} donors, with a limit of {max_uses:,} each, cannot serve "
+                f"{recipients:,} recipients. Use {option('max_uses', -(-recipients // donors))} "
+                "or more."
+            )
+
+
+def _features(surveys: Surveys) -> Singles:
+    """(rows, features) for the tree: ranks of what has an order, and dummies for the rest."""
+    columns: list[Any] = []
+    for variable in surveys.variables:
+        if variable.numbers is not None:
+            columns.append(np.unique(variable.numbers, return_inverse=True)[1])
+        elif variable.ordered or len(variable.levels) < 3:
+            columns.append(variable.codes)
+        else:
+            columns += [variable.codes == code for code in range(len(variable.levels))]
+    return np.stack(columns, axis=1, dtype=np.float32, casting="unsafe")
+
+
+def _outputs(models: Models, rows: Ints) -> Floats:
+    """What the tree predicts: each answer, an amount's rank and whether it is 0, and any gaps."""
+    block, columns = models.left.block, []
     for target, span in zip(block.targets, block.spans):
-        name = target.name
+        y = pd.DataFrame(block.y[span, rows].T)
+        if target.kind == "continuous":
+            zero = np.float32(-target.centre / target.scale)
+            y = pd.concat([y.rank(), y.eq(zero).mask(y.isna()).astype(float)], axis=1)
+        columns += [y.fillna(y.mean()).fillna(0).to_numpy(float), y.iloc[:, :1].isna().to_numpy()]
+    outputs = np.hstack(columns)
+    outputs = outputs[:, np.ptp(outputs, axis=0) > 0]
+    outputs = (outputs - outputs.mean(axis=0)) / outputs.std(axis=0)
+    if outputs.shape[1] > _TREE_OUTPUTS:  # keep the directions that x explains best
+        explained = models.left.basis.axes @ (models.surveys.design.x[:, rows] @ outputs)
+        outputs = outputs @ np.linalg.svd(explained, full_matrices=False)[2][:_TREE_OUTPUTS].T
+    return outputs if outputs.size else np.zeros((len(rows), 1))
+
+
+def added_names(surveys: Surveys) -> list[Any]:
+    """The fused file's new columns: the left targets and `donor_row`, each with a free name."""
+    taken, names = {fold(name) for name in surveys.tables["right"]}, []
+    for name in [*(target.name for target in surveys.left.targets), "donor_row"]:
         while fold(name) in taken:
             name = f"{name} (fused)"
-        columns[name] = _decode(target, answers[span])
-    added = pd.DataFrame(columns).set_axis(surveys.recipients.index)
-    return pd.concat([surveys.recipients, added], axis=1)
+        taken.add(fold(name))
+        names.append(name)
+    return names
 
 
-def _draw(models: Models, estimate: Estimate, rng: np.random.Generator) -> np.ndarray:
-    left, right, rows = models.left, models.right, models.surveys.files["right"]
-    b, m = left.standardised, right.standardised
-    unmixed = _unmixing(models, estimate)
-    answers = np.hstack([left.predict(part).astype(np.float32) for part in chunks(rows)])
-    known = np.zeros((len(unmixed), answers.shape[1]), np.float32)
-    standardised = [
-        (m.forward @ right.residuals(part)[0]).astype(np.float32) for part in chunks(rows)
-    ]
-    np.concatenate(standardised, axis=1, out=known[: len(m.label)])
-    for target, span in zip(left.block.targets, left.block.spans):
-        own = np.flatnonzero(b.label == span.start)
-        at, mean = own + len(m.label), answers[span].astype(float)
-        # A row of the inverse Cholesky factor is a regression on the coordinates before it.
-        slopes = np.eye(len(unmixed))[at] - np.linalg.solve(unmixed[np.ix_(at, at)], unmixed[at])
-        shift = b.back[span, own] @ (slopes.astype(np.float32) @ known)
-        if target.kind == "continuous":
-            unexplained = np.sum(1 / np.diag(unmixed)[at])
-            answers[span] = mean + shift + unexplained * _resample(left, span.start, mean.size, rng)
-        else:
-            answers[span] = _choose(mean, shift, rng)
-        known[at] = b.forward[own, span] @ (answers[span] - mean)
-    return answers
-
-
-def _unmixing(models: Models, estimate: Estimate) -> Floats:
-    """The inverse Cholesky factor of all the residuals' correlations, right block first."""
-    b, m = models.left.standardised, models.right.standardised
-    cross = np.zeros((len(b.label), len(m.label)))
-    if estimate.dependence is not None:
-        cross = (
-            b.forward @ (covariances(estimate.moments) - covariances(models.moments)) @ m.forward.T
-        )
-        # Pair-by-pair estimates can ask for canonical correlations past 1.
-        roots = [spectral(side.correlation, np.sqrt) for side in (b, m)]
-        down, sizes, across = np.linalg.svd(
-            np.linalg.solve(roots[0], cross) @ np.linalg.inv(roots[1]), full_matrices=False
-        )
-        cross = roots[0] @ (down * sizes.clip(max=0.99)) @ across @ roots[1]
-    whole = np.block([[m.correlation, cross.T], [cross, b.correlation]])
-    return linalg.solve_triangular(np.linalg.cholesky(whole), np.eye(len(whole)), lower=True)
-
-
-def _resample(fit: Fit, label: int, count: int, rng: np.random.Generator) -> Floats:
-    """Draws of an amount's own residuals, which keep its skew."""
-    rows = fit.block.rows
-    errors = fit.block.y[label] - np.hstack(
-        [fit.predict(part)[label].copy() for part in chunks(rows)]
-    )
-    chances = fit.weights[rows] * ~np.isnan(errors)
-    return rng.choice(errors, count, p=chances / chances.sum())
-
-
-def _choose(mean: Floats, shift: Floats, rng: np.random.Generator) -> np.ndarray:
-    """Draw each row's level from shifted probabilities, whose averages are kept as they were."""
-    labels = len(mean)
-    if labels == 1:
-        mean, shift = np.r_[mean, 1 - mean], np.r_[shift, -shift]
-    variance = mean * (1 - mean)
-    chances = (mean + shift * variance / variance.mean(axis=1, keepdims=True).clip(1e-300)).clip(
-        0
-    ) + 1e-300
-    for _ in range(10):
-        chances *= mean.sum(axis=1, keepdims=True) / chances.sum(axis=1, keepdims=True).clip(1e-300)
-        chances /= chances.sum(axis=0).clip(1e-300)
-    levels = (chances.cumsum(axis=0)[:-1] < rng.random(chances.shape[1])).sum(axis=0)
-    return levels == np.arange(labels)[:, None]
-
-
-def _decode(target: Target, answers: np.ndarray) -> Any:
-    """Answers in the left file's own coding."""
-    if target.kind == "continuous":
-        amounts = target.centre + target.scale * answers[0].astype(float)
-        digits = 6 - int(np.floor(np.log10(target.scale)))  # what single precision holds
-        return amounts.round(digits).clip(*target.values)
-    codes = answers[0].astype(int) if target.kind == "binary" else answers.argmax(axis=0)
-    return pd.Series(target.values).take(codes).infer_objects().reset_index(drop=True)
+def fused_file(surveys: Surveys, donors: Ints) -> pd.DataFrame:
+    left, right = surveys.tables["left"], surveys.tables["right"]
+    *names, row = added_names(surveys)
+    added = left[[target.name for target in surveys.left.targets]].iloc[donors]
+    added = added.set_axis(names, axis=1).set_axis(right.index)
+    return pd.concat([right, added, pd.Series(donors, right.index, name=row)], axis=1)

@@ -1,6 +1,6 @@
 """A file's targets as a matrix, with one row for each label of the fused table."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -9,11 +9,48 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from unobserved.core.columns import Column
 from unobserved.core.errors import InputError, check_limit, listing, warn
-from unobserved.fusion.answers import NO, YES, Levels, read_answers
+from unobserved.core.evidence import SCALE_POINTS
+from unobserved.core.frames import to_numbers
+from unobserved.core.levels import NO, YES, Levels, level_keys, read_levels
 from unobserved.numerics.arrays import Floats, Ints, Mask
 
 MAX_LABELS = 1_000
+MAX_LEVELS = 250
+
+
+@dataclass(frozen=True)
+class Question:
+    """One column in every file that has it, in the order of the stack, and what it is in each."""
+
+    parts: list[pd.Series]
+    columns: list[Column]
+    declared: bool
+
+    @property
+    def name(self) -> Hashable:
+        return self.columns[0].name
+
+    def read(self) -> Floats | Levels:
+        """The answers end to end. A few whole numbers are levels, which suits codes and counts."""
+        kinds = {column.kind for column in self.columns}
+        if self.declared:
+            measured = bool(kinds & {"amount", "count"})
+        else:
+            measured = not kinds & {"code", "group id"} and self._finely_divided()
+        return _numbers(self.parts) if measured else read_levels(*self.parts, limit=MAX_LEVELS)
+
+    def _finely_divided(self) -> bool:
+        if not any(column.numeric for column in self.columns):
+            return False
+        cells = np.concatenate([np.asarray(part.unique(), object) for part in self.parts])
+        distinct = pd.Series(pd.to_numeric(cells, errors="coerce"), dtype=float).dropna().unique()
+        return bool(len(distinct) > SCALE_POINTS or (distinct != distinct.round()).any())
+
+
+def _numbers(parts: Sequence[pd.Series]) -> Floats:
+    return np.concatenate([[], *(to_numbers(part.to_frame())[:, 0] for part in parts)])
 
 
 @dataclass(frozen=True)
@@ -23,7 +60,8 @@ class Target:
     name: Hashable
     kind: Literal["binary", "levels", "continuous"]
     labels: list[Hashable]
-    values: list[Any]  # in the file's own coding: (no, yes), the levels, or (least, greatest)
+    least: float = 0.0
+    most: float = 1.0
     centre: float = 0.0  # an amount is held as (amount − centre) / scale
     scale: float = 1.0
 
@@ -67,6 +105,12 @@ class Block:
         """A field of the targets, repeated for each label."""
         return np.array([getattr(target, field) for target in self.targets])[self.owner]
 
+    @cached_property
+    def limits(self) -> tuple[Floats, Floats]:
+        """The least and the most that each label can be, as `y` holds it."""
+        centre, scale = self.each("centre"), self.each("scale")
+        return (self.each("least") - centre) / scale, (self.each("most") - centre) / scale
+
     def at(self, rows: slice) -> NDArray[np.float32]:
         """The answers on some rows of the stack."""
         return self.y[:, rows.start - self.rows.start : rows.stop - self.rows.start]
@@ -76,57 +120,50 @@ class Block:
         return np.where(self.continuous[:, None], spread[:, None] ** 2, mean * (1 - mean))
 
 
-def read_target(parts: Sequence[pd.Series], kind: str | None) -> tuple[Target, NDArray[Any]]:
+def read_target(question: Question) -> tuple[Target, NDArray[Any]]:
     """A target's description, and its (labels, rows) answers."""
-    name = parts[0].name
-    if kind != "continuous" and all(part.dtype in (np.int64, np.int8, bool) for part in parts):
+    name, parts = question.name, question.parts
+    if not question.declared and all(part.dtype in (np.int64, np.int8, bool) for part in parts):
         flags = np.concatenate([part.to_numpy() for part in parts])
         if flags.min() >= 0 and flags.max() <= 1:  # most targets, and nothing to look up
-            values = np.array([0, 1], flags.dtype).tolist()
-            return Target(name, "binary", [name], values), flags[None]
-    answers = read_answers(parts, kind)
+            return Target(name, "binary", [name]), flags[None]
+    answers = question.read()
     if np.all(answers.codes < 0 if isinstance(answers, Levels) else np.isnan(answers)):
         raise InputError(f"Target {name!r} is empty. Leave it out.")
     if not isinstance(answers, Levels):
         centre, scale = float(np.nanmean(answers)), float(np.nanstd(answers)) or 1.0
-        limits = [np.nanmin(answers), np.nanmax(answers)]
-        target = Target(name, "continuous", [name], limits, centre, scale)
+        limits = float(np.nanmin(answers)), float(np.nanmax(answers))
+        target = Target(name, "continuous", [name], *limits, centre, scale)
         return target, ((answers - centre) / scale)[None]
-    values = answers.values
-    _check_coding(name, answers, [len(part) for part in parts])
-    if set(answers.keys) <= YES | NO:
-        said = {key in YES: value for key, value in zip(answers.keys, values)}
-        target = Target(name, "binary", [name], [said.get(False), said.get(True)])
-        rows = np.array([[key in YES for key in answers.keys]])
-    else:
-        target = Target(name, "levels", [f"{name}={level}" for level in answers.names], values)
-        rows = np.eye(len(values), dtype=bool)
-    return target, np.c_[rows, np.full(len(rows), np.nan)].astype(np.float32)[:, answers.codes]
-
-
-def _check_coding(name: Hashable, answers: Levels, sizes: list[int]) -> None:
-    """Catch ticks whose blanks mean no, and a target that `both` codes in another way."""
-    if len(answers.values) == 1 and answers.codes.min() < 0:
+    keys = level_keys(answers.values)
+    if len(keys) == 1 and answers.codes.min() < 0:
         warn(
             f"Target {name!r} is always {answers.names[0]!r} or blank, and a blank counts as not "
             "asked. If it means no, fill it in."
         )
-    if len(sizes) == 1:
-        return
+    if set(keys) <= {YES, NO}:
+        target, rows = Target(name, "binary", [name]), np.array([[key == YES for key in keys]])
+    else:
+        _check_coding(name, answers, len(parts[0]))
+        target = Target(name, "levels", [f"{name}={level}" for level in answers.names])
+        rows = np.eye(len(keys), dtype=bool)
+    return target, np.c_[rows, np.full(len(rows), np.nan)].astype(np.float32)[:, answers.codes]
+
+
+def _check_coding(name: Hashable, answers: Levels, first: int) -> None:
+    """Catch a target that `both` codes in another way than the file of the `first` rows."""
     names = np.array(answers.names)
-    one, other = (set(np.unique(codes)) - {-1} for codes in np.split(answers.codes, sizes[:1]))
-    if one - other and other - one and len(one & other) < 2 and not set(answers.keys) <= YES | NO:
+    one, other = (set(np.unique(codes)) - {-1} for codes in np.split(answers.codes, [first]))
+    if one - other and other - one and len(one & other) < 2:
         raise InputError(
             f"Target {name!r} is coded {listing(names[sorted(one)])} in one file and "
             f"{listing(names[sorted(other)])} in another. Code it alike in both."
         )
 
 
-def read_block(columns: Sequence[tuple[list[pd.Series], str | None]], rows: slice) -> Block:
-    """The block of some targets, each given as its parts and its declared kind."""
+def read_block(questions: Iterable[Question], rows: slice) -> Block:
     targets, answers, count = [], [], 0
-    for parts, kind in columns:
-        target, y = read_target(parts, kind)
+    for target, y in map(read_target, questions):
         count += len(y)
         check_limit("target labels in one file", count, MAX_LABELS, "Name fewer targets.")
         targets.append(target)

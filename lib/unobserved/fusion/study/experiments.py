@@ -11,7 +11,7 @@ import pandas as pd
 from unobserved.core.errors import DataWarning, check_count, check_limit
 from unobserved.fusion.fit import fuse
 from unobserved.fusion.result import Fusion
-from unobserved.fusion.twin import Split, Survey
+from unobserved.fusion.study.surveys import Split, Survey
 from unobserved.numerics.arrays import Seed
 
 MAX_SPLITS = 100
@@ -19,7 +19,7 @@ MAX_SPLITS = 100
 # Each contender's options for `fuse`. The two baselines need no fusion.
 CONTENDERS: dict[str, dict[str, Any]] = {
     "Independence": {},
-    "Exact hot deck": {"method": "hotdeck"},
+    "Exact hot deck": {"method": "exact"},
     "Distance hot deck": {"method": "nearest"},
     "Direct": {"method": "direct"},
     "Joint": {"method": "joint"},
@@ -30,7 +30,7 @@ CONTENDERS: dict[str, dict[str, Any]] = {
     "λ": {"method": "lambda"},
     "Pooled": {"method": "pooled"},
 }
-NEED_BOTH = ("Joint rows alone", "λ", "Pooled")
+NEED_BOTH = ("Joint rows alone", "λ")
 
 
 def fuse_split(split: Split, **options: Any) -> Fusion:
@@ -108,7 +108,9 @@ def learning_curve(
         for count in counts:
             split = replace(whole, both=whole.both.iloc[:count])
             curves.append(
-                pd.concat([direct, score(estimates(survey, split, NEED_BOTH))]).assign(rows=count)
+                pd.concat([direct, score(estimates(survey, split, [*NEED_BOTH, "Pooled"]))]).assign(
+                    rows=count
+                )
             )
     return pd.concat(curves).reset_index().pivot_table("mad", "rows", "method", sort=False)
 

@@ -4,15 +4,12 @@ Each target is a logit in the demographics whose logistic error is tied to the o
 copula. So the paper's logits are exactly right, and `dependence` alone breaks its assumption.
 """
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from unobserved.core.errors import InputError, check_count, check_limit
+from unobserved.core.errors import InputError, check_count, check_limit, random_generator
+from unobserved.fusion.study.surveys import Survey
 from unobserved.numerics.arrays import Floats, Seed
 from unobserved.tables.examples import example
 
@@ -20,61 +17,6 @@ BMRB_ROWS = 24_497
 MAX_ROWS = 2_000_000
 
 _TRAITS = 3  # unobserved tastes behind each block of targets
-
-
-@dataclass(frozen=True)
-class Survey:
-    """A survey in which everyone answered everything, so that fusing its parts can be scored."""
-
-    data: pd.DataFrame
-    common: list[Hashable]
-    left: list[Hashable]
-    right: list[Hashable]
-
-    def split(self, share: float = 0.0, *, rng: Seed = 0) -> "Split":
-        """Shuffle. The first `share` of rows keep both blocks; the rest alternate between files."""
-        if not 0 <= share <= 0.9:
-            raise InputError(
-                f"The share of jointly observed rows must be from 0 to 0.9, not {share}."
-            )
-        rows = self.data.iloc[np.random.default_rng(rng).permutation(len(self.data))]
-        count = int(share * len(rows) + 1e-9)
-        rest = rows.iloc[count:]
-        return Split(
-            rest.iloc[::2].drop(columns=self.right),
-            rest.iloc[1::2].drop(columns=self.left),
-            rows.iloc[:count] if count else None,
-            replace(self, data=rest),
-        )
-
-    def table(self, rows: pd.DataFrame | None = None) -> pd.DataFrame:
-        """P(left target | right target) of 0/1 targets, counted on some rows or on all."""
-        rows = self.data if rows is None else rows
-        b, m = rows[self.left].astype(float), rows[self.right].astype(float)
-        return b.T @ m / m.sum()
-
-
-@dataclass(frozen=True)
-class Split:
-    """The files to fuse, and the table that was hidden by parting them."""
-
-    left: pd.DataFrame
-    right: pd.DataFrame
-    both: pd.DataFrame | None
-    hidden: Survey  # the rows of the two files, with all their answers
-
-    @cached_property
-    def actual(self) -> pd.DataFrame:
-        return self.hidden.table()
-
-
-def hobbies(table: pd.DataFrame | None = None) -> Survey:
-    """The real hobbies survey: eleven pastimes against seven media, with heavy viewing as TV."""
-    data = (example("hobbies") if table is None else table).drop(columns="nb.activitees")
-    data["TV"] = (data["TV"] >= 3).astype(int)
-    common: list[Hashable] = ["Sex", "Age", "Marital status", "Profession"]
-    media: list[Hashable] = [*data.columns[:6], "TV"]
-    return Survey(data, common, [name for name in data if name not in common + media], media)
 
 
 def bmrb_twin(
@@ -103,7 +45,7 @@ def simulate(
     check_limit("rows to simulate", rows, MAX_ROWS, "Ask for fewer.")
     if not -1 <= dependence <= 1:
         raise InputError(f"dependence must be from -1 to 1, not {dependence}.")
-    rng = np.random.default_rng(rng)
+    rng = random_generator(rng)
     people = demographics(rows, rng)
     scores = np.column_stack([_score(people[name]) for name in people])
     # Targets respond to the same few blends of demographics, led by age, and each to all a little.

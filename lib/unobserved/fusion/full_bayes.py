@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from scipy import linalg, special
 
 from unobserved.core.errors import ConvergenceWarning, check_limit, warn
+from unobserved.fusion.data import Surveys, chunks
 from unobserved.fusion.logit import Basis, Logits, prior_strength
-from unobserved.fusion.surveys import Surveys, chunks
 from unobserved.fusion.targets import Block
 from unobserved.numerics.arrays import Floats
+from unobserved.numerics.logit import information, softmax
 
 MAX_COEFFICIENTS = 3_000
 
@@ -45,24 +46,17 @@ def posterior_means(
     def coefficients(theta: Floats) -> NDArray[np.float32]:
         return (theta @ basis.axes).astype(np.float32)
 
-    def evaluate(
-        coef: NDArray[np.float32], terms: NDArray[np.float32]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Linear predictors and probabilities as (draws, labels, rows), and their normaliser."""
-        eta = (coef.reshape(-1, len(terms)) @ terms).reshape(*coef.shape[:2], -1)
-        eta = eta.clip(-60, 60) if binary else eta - eta.max(axis=1, keepdims=True)
-        odds = np.exp(eta)
-        total = 1 + odds if binary else odds.sum(axis=1, keepdims=True)
-        odds /= total
-        return eta, odds, total
+    def predictors(coef: NDArray[np.float32], terms: NDArray[np.float32]) -> NDArray[np.float32]:
+        """As (draws, labels, rows)."""
+        return (coef.reshape(-1, len(terms)) @ terms).reshape(*coef.shape[:2], -1)
+
+    def chances(coef: NDArray[np.float32], terms: NDArray[np.float32]) -> NDArray[np.float32]:
+        return softmax(predictors(coef, terms), base=binary)[0]
 
     hessian = np.diag(np.tile(precision, len(mode)))
     for part in parts:
-        z = basis.axes @ x[:, part]
-        chances = evaluate(coefficients(mode[None]), x[:, part])[1][0]
-        tilted = (chances[:, None] * z).reshape(mode.size, -1)
-        hessian += linalg.block_diag(*((z * (p * w[part])) @ z.T for p in chances))
-        hessian -= (tilted * w[part]) @ tilted.T
+        at_mode = chances(coefficients(mode[None]), x[:, part])[0]
+        hessian += information((basis.axes @ x[:, part]).T, at_mode, w[part].astype(float))
     root = linalg.cholesky(hessian)
 
     def propose(mean: Floats, pairs: int) -> tuple[Floats, Floats]:
@@ -76,7 +70,7 @@ def posterior_means(
         theta, score = propose(mean, _PILOT)[0], np.zeros((len(mode), len(x)))
         coef = coefficients(theta)
         for part in parts:
-            errors = y[:, part] - evaluate(coef, x[:, part])[1].mean(axis=0, dtype=float)
+            errors = y[:, part] - chances(coef, x[:, part]).mean(axis=0, dtype=float)
             score += (errors * w[part]) @ x[:, part].T
         score = score @ basis.axes.T - precision * (mean - centre)
         mean = mean + linalg.cho_solve((root, False), score.ravel()).reshape(mode.shape)
@@ -85,8 +79,8 @@ def posterior_means(
     coef = coefficients(theta)
     log_ratio = -0.5 * (precision * (theta - centre) ** 2).sum(axis=(1, 2)) - log_proposal
     for part in parts:
-        eta, _, total = evaluate(coef, x[:, part])
-        log_ratio += ((eta * y[:, part]).sum(axis=1) - np.log(total[:, 0])) @ w[part]
+        eta = predictors(coef, x[:, part])
+        log_ratio += ((eta * y[:, part]).sum(axis=1) - softmax(eta, base=binary)[1]) @ w[part]
     # Truncated weights trade a little bias for a bounded variance.
     shares = np.minimum(special.softmax(log_ratio), len(theta) ** -0.5)
     shares /= shares.sum()
@@ -97,7 +91,7 @@ def posterior_means(
             ConvergenceWarning,
         )
     means = [
-        np.tensordot(shares.astype(np.float32), evaluate(coef, surveys.design.x[:, rows])[1], 1)
+        np.tensordot(shares.astype(np.float32), chances(coef, surveys.design.x[:, rows]), 1)
         for rows in chunks(surveys.rows, 512)
     ]
     return np.hstack(means).clip(0, 1)
