@@ -241,3 +241,24 @@ def test_limits():
         uo.impute(uo.example("airquality"), imputations=10**6)
     with pytest.raises(InputError, match="nothing can be imputed"):
         uo.impute(pd.DataFrame({"x": [np.nan] * 3}))
+
+
+def test_columns_never_seen_together_are_independent_given_the_rest():
+    rng = np.random.default_rng(12)
+    x = rng.normal(size=2000)
+    a, b = x + rng.normal(size=(2, 2000))
+    a[:1000], b[1000:] = np.nan, np.nan
+    with pytest.warns(DataWarning, match="No row has both 'a' and 'b'"):
+        done = uo.impute(pd.DataFrame({"x": x, "a": a, "b": b}), imputations=3)
+    assert all(abs((t["a"] - x).corr(t["b"] - x)) < 0.1 for t in done)
+
+
+@pytest.mark.parametrize("count", [5, 80])
+def test_strata_inform_the_draws(count):
+    rng = np.random.default_rng(13)
+    strata = np.arange(800) % count
+    y = 10 * rng.normal(size=count)[strata] + rng.normal(size=800)
+    table = hide(pd.DataFrame({"h": strata, "y": y}), rng, keep=["h"])
+    done = uo.impute(table, imputations=2, strata="h")
+    assert (done[0]["y"] - y)[table["y"].isna()].std() < 2
+    assert done.sample.cluster is None

@@ -6,12 +6,13 @@ from a joint normal draw, so that columns which nearly determine one another agr
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from unobserved.core.errors import InputError
 from unobserved.core.progress import progress
 from unobserved.imputation.data import Field, Predictors
 from unobserved.imputation.diagnostics import check_chains
@@ -62,6 +63,8 @@ class Equations:
         self.precision, scales = invert(cov)[0], np.sqrt(cov.diagonal())
         self.corr = cov / np.outer(scales, scales)
         self.sums = self._settle_sums()
+        known = np.array([~np.isnan(each.values) for each in state.fields], dtype=np.float32)
+        self.together, self.counts = known @ known.T, known.sum(axis=1)
         self.gappy = [each for each in state.fields if len(each.gaps)]
         totals = {each.total for each in self.sums}
         targets = sorted((f for f in self.gappy if f not in totals), key=lambda f: len(f.gaps))
@@ -71,6 +74,12 @@ class Equations:
             for place, target in enumerate(block)
         }
         self.patterns = find_patterns(np.isnan(state.matrix[1:].T))
+
+    def strangers(self) -> list[tuple[Hashable, Hashable]]:
+        """The pairs of columns that no row has both of, though chance would give it several."""
+        expected = np.outer(self.counts, self.counts) / self.state.sample.rows
+        pairs = np.argwhere(np.triu((self.together == 0) & (expected > 5)))
+        return [(self.state.fields[a].name, self.state.fields[b].name) for a, b in pairs]
 
     def _settle_sums(self) -> list[Sum]:
         """Find the sums, and fill the cells that they determine."""
@@ -115,9 +124,13 @@ class Equations:
     def _terms(self, target: Field, chosen: list[Field] | None, without: list[Field]) -> Ints:
         state = self.state
         hidden = {target, *without, *hidden_from(target, self.sums)}
-        fields = [
-            each for each in (state.fields if chosen is None else chosen) if each not in hidden
-        ]
+        if chosen is None:  # the data say nothing of a pair that no row has
+            met = self.together[state.fields.index(target)]
+            fields = [
+                each for each, known in zip(state.fields, met) if known and each not in hidden
+            ]
+        else:
+            fields = [each for each in chosen if each not in hidden]
         terms = state.terms_of(fields)
         if chosen is None and target.width and len(terms) > len(state.fixed) + MAX_TERMS:
             optional = terms[len(state.fixed) :]
@@ -187,6 +200,10 @@ class Equations:
         """Add to a finished chain's numbers, or its levels' log odds, and keep the sums."""
         self._load(chain)
         for target, amount in shifts.items():
+            if any(each.total is target for each in self.sums):
+                raise InputError(
+                    f"Column {target.name!r} is the sum of other columns. Shift those instead."
+                )
             if target not in self.visits:
                 continue
             if target.levels:
@@ -226,17 +243,3 @@ def _normal_fit(table: Floats) -> tuple[Floats, Floats]:
             (residuals.T @ residuals + spread) / n - np.outer(move, move) + ridge,
         )
     return mean, cov
-
-
-def impute_chained(table, covariates, responses=(), *, categorical=(), imputations=20, rng=0):  # type: ignore[no-untyped-def]
-    """Copies of `table` with the gaps in `covariates` filled."""
-    from unobserved.imputation.fit import impute
-
-    kinds = {c: "category" if c in categorical else "amount" for c in [*covariates, *responses]}
-    done = impute(
-        table[list(kinds)], imputations=imputations, method="linear", kinds=kinds, rng=rng
-    )
-    for each in done:
-        completed = table.copy(deep=False)
-        completed[list(covariates)] = each[list(covariates)]
-        yield completed

@@ -15,6 +15,7 @@ from unobserved.imputation.support import Support
 from unobserved.numerics.arrays import Floats, Ints
 
 MAX_IMPUTATIONS = 1_000
+MAX_DUMMIES = 50  # the rarer levels of a category predict as its commonest does
 MAX_PREDICTORS = 2_000
 """Numeric columns and category levels, together."""
 
@@ -67,11 +68,11 @@ class Field:
             self.plain, self.distinct = False, np.arange(self.levels, dtype=float)
             self.values[~self.blank] = observed = places.astype(float)
             self.shares = np.bincount(places) / len(places)
-            self.dummies = np.delete(self.distinct, self.shares.argmax()).astype(np.intp)
+            self.dummies = np.argsort(-self.shares, kind="stable")[1 : 1 + MAX_DUMMIES]
         self.centre, self.scale = observed.mean(), observed.std() or 1.0
         self.support = Support.of(observed, discrete=not self.plain)
         self.additive = self.levels == 2 or (cells.dtype.kind in "fiu" and not self.levels)
-        self.width = self.levels - 1 if self.levels else 1 + (self.support.knots is not None)
+        self.width = len(self.dummies) if self.levels else 1 + (self.support.knots is not None)
         self.cluster = cluster if cluster is not None and self._share_within(cluster) else None
         self.locate()
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from unobserved.imputation.curves import best_scale, tree_leaves, with_products
-from unobserved.imputation.data import Task
+from unobserved.imputation.data import MAX_DUMMIES, Task
 from unobserved.imputation.regression import (
     MAX_LOGIT_SIZE,
     bootstrap_weights,
@@ -25,8 +25,6 @@ Method: TypeAlias = Callable[[Task, np.random.Generator], Floats]
 
 _PRODUCTS = 25  # the most that a regression of numbers may gain
 _LOGIT_PRODUCTS = 8
-# A choice among a few donors passes on only about half of their weights' variance.
-_DONOR_VARIANCE = 2.0
 _LEAF_PRIOR = 14.0  # how many rows a logit counts for, beside those in a leaf
 
 
@@ -37,6 +35,8 @@ def auto(task: Task, rng: np.random.Generator) -> Floats:
     misses then groups the rows: a number's donor comes from its own leaf, and a category's
     chances lean toward the levels seen there.
     """
+    if task.levels > MAX_DUMMIES:  # a leaf would hold too few of each
+        return linear(task, rng)
     if task.levels:
         outcomes = task.outcomes
         room = min(_LOGIT_PRODUCTS, MAX_LOGIT_SIZE // (task.levels - 1) - task.x.shape[1])
@@ -96,10 +96,9 @@ def _match(
     keys = 2 * groups + (both - both.min()) / (np.ptp(both) or 1) + 1e-9 * rng.random(len(both))
     order = np.argsort(keys[:n])
     # The donors lie along a line, each as long as its weight; a row picks a point near its own.
+    # A choice among so few passes on only about half of the weights' variance, so that is doubled.
     line = np.zeros(n + 1)
-    np.cumsum(
-        bootstrap_weights(task.weights, task.cluster, rng, _DONOR_VARIANCE)[order], out=line[1:]
-    )
+    np.cumsum(bootstrap_weights(task.weights, task.cluster, rng, wide=True)[order], out=line[1:])
     sizes = np.bincount(groups[:n])
     last, size = sizes.cumsum()[groups[n:]], sizes[groups[n:]]
     low, high = line[last - size], line[last]

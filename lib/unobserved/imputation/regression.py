@@ -22,10 +22,14 @@ MAX_LOGIT_SIZE = 300  # coefficients; a larger model gives way to discriminant a
 
 
 def bootstrap_weights(
-    weights: Floats, cluster: Ints | None, rng: np.random.Generator, variance: float = 1.0
+    weights: Floats, cluster: Ints | None, rng: np.random.Generator, *, wide: bool = False
 ) -> Floats:
-    """The weights under a Bayesian bootstrap of rows or clusters (Rubin 1981), with mean 1."""
-    gamma = rng.standard_gamma(1 / variance, len(weights) if cluster is None else cluster.max() + 1)
+    """The weights under a Bayesian bootstrap of rows or clusters (Rubin 1981), with mean 1.
+
+    `wide` doubles their variance.
+    """
+    count = len(weights) if cluster is None else cluster.max() + 1
+    gamma = rng.standard_normal(count) ** 2 if wide else rng.standard_exponential(count)
     drawn = weights * (gamma if cluster is None else gamma[cluster])
     return drawn / drawn.mean()
 
@@ -43,10 +47,12 @@ def draw_line(
     n, k = x.shape
     weighted = x.T * weights
     gram, moments = weighted @ x, weighted @ y
-    ridge = np.diag(np.r_[0, np.full(k - 1, k * k / n)])
+    ridge = np.eye(k) * (k * k / n)
+    ridge[0, 0] = 0
     # The ridge is a prior on the signal, so it falls with the share of the variance that is noise.
     residuals = y - x @ np.linalg.solve(gram + ridge, moments)
-    ridge *= np.clip(residuals.var() / (y.var() or 1.0) * n / max(n - k, n / 2), 1e-4, 1)
+    noise = residuals @ residuals / max(y @ y - y.sum() ** 2 / n, 1e-300)
+    ridge *= min(max(noise * n / max(n - k, n / 2), 1e-4), 1)
     inverse = invert(gram + ridge)[0]
     coef = inverse @ moments
     residuals = y - x @ coef
@@ -54,8 +60,11 @@ def draw_line(
     df = max(n - leverage.sum(), 2)
     variance = weights @ residuals**2 / df
     # A residual lacks the share of its variance that its own row's leverage took.
-    scores = residuals * _multipliers(weights, cluster, rng)
-    scores += np.sqrt(variance * leverage) * _multipliers(weights, None, rng)
+    if cluster is None:
+        scores = np.sqrt(residuals**2 + variance * leverage) * _multipliers(weights, None, rng)
+    else:
+        scores = residuals * _multipliers(weights, cluster, rng)
+        scores += np.sqrt(variance * leverage) * _multipliers(weights, None, rng)
     prior = np.sqrt(variance * ridge.diagonal()) * rng.standard_normal(k)
     spread = df / rng.chisquare(df)
     return coef + np.sqrt(spread) * (inverse @ (scores @ x + prior)), variance * spread
@@ -67,10 +76,11 @@ def predict_numbers(task: Task, rng: np.random.Generator) -> tuple[Floats, Float
     With clusters there are two regressions, within and between, and a drawn intercept for each
     cluster (van Buuren 2018, chapter 7).
     """
-    x, y, new, weights = task.x, task.y - task.y.mean(), task.new, task.weights
+    centre = task.y.mean()
+    x, y, new, weights = task.x, task.y - centre, task.new, task.weights
     if task.cluster is None or task.new_cluster is None:
         coef, variance = draw_line(x, y, weights, None, rng)
-        return x @ coef + task.y.mean(), new @ coef + task.y.mean(), variance
+        return x @ coef + centre, new @ coef + centre, variance
 
     cluster, both = task.cluster, np.r_[task.cluster, task.new_cluster]
     count = both.max() + 1
@@ -83,16 +93,17 @@ def predict_numbers(task: Task, rng: np.random.Generator) -> tuple[Floats, Float
     varying[0] = True
     x, new = x[:, varying], new[:, varying]
 
-    # Taking out this much of a cluster's mean leaves a large one's slopes within, and spares pairs.
+    # The slopes are those within clusters, unless too few rows share a cluster to tell them.
+    seen = sizes > 0
+    within = max(len(y) - int(seen.sum()), 1)
     xy = np.column_stack([x, y])
-    pull = (1 - 1 / np.sqrt(1 + sizes)) / totals
+    pull = (1 - np.sqrt(min(2 * x.shape[1] / within, 1))) / totals
     xy -= group_sums(cluster, xy * weights[:, None])[cluster] * pull[cluster, None]
     slopes = draw_line(xy[:, :-1], xy[:, -1], weights, cluster, rng)[0]
     residuals = y - x @ slopes
     levels = np.bincount(cluster, weights * residuals, count) / totals
-    seen = sizes > 0
     errors = residuals - levels[cluster]
-    variance = weights @ errors**2 / max(len(y) - seen.sum(), 1)
+    variance = weights @ errors**2 / within
     noise = variance * np.bincount(cluster, weights**2, count)[seen] / totals[seen] ** 2
 
     typical = totals[seen] / sizes[seen]
@@ -100,7 +111,7 @@ def predict_numbers(task: Task, rng: np.random.Generator) -> tuple[Floats, Float
     between = max(scatter - noise.mean(), scatter / 50)
     trust = np.zeros(count)
     trust[seen] = between / np.maximum(between + noise, 1e-300)
-    effects = task.y.mean() + trust * levels + (1 - trust) * (means @ coef)
+    effects = centre + trust * levels + (1 - trust) * (means @ coef)
     effects += np.sqrt(between * (1 - trust)) * rng.standard_normal(count)
     return x @ slopes + effects[cluster], new @ slopes + effects[task.new_cluster], variance
 

@@ -167,8 +167,9 @@ def _nested(sums: list[Sum]) -> list[Sum]:
     kept: list[Sum] = []
     for each in sums:
         for inner in kept:
-            if inner.total not in (None, *each.fields) and set(inner.parts) < set(each.parts):
-                parts = [part for part in each.parts if part not in inner.parts] + inner.fields[-1:]
+            if inner.total not in each.fields and set(inner.parts) < set(each.parts):
+                parts = [part for part in each.parts if part not in inner.parts]
+                parts += [inner.total] if inner.total else []
                 each = replace(each, parts=parts, constant=each.constant - inner.constant)
         if not any(set(each.fields) == set(other.fields) for other in kept):
             kept.append(each)
