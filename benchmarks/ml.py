@@ -1,4 +1,4 @@
-"""Maximum likelihood beside R's norm and lavaan: speed at equal accuracy, memory and coverage."""
+"""Maximum likelihood beside R's norm, lavaan and survey: speed at equal accuracy, and memory."""
 
 import json
 import tracemalloc
@@ -15,15 +15,17 @@ from benchmarks.harness import HERE, Row, megabytes, peer, seconds
 from unobserved.ml.augment import chain_length
 
 IMPUTATIONS = 5
+DESIGNS = HERE.parent / "tests" / "reference" / "ml_designs.json"
 
 
 def run(check: Path | None) -> Iterator[Row]:
     uo.fit_ml(synthetic(100, 3, 0.1)).tidy()  # compile and import before any clock starts
     yield from against_norm()
     yield from against_lavaan()
+    yield from clustered(check)
     yield from against_python()
     yield from memory()
-    yield from coverage()
+    yield from wide()
     yield from references(check)
 
 
@@ -77,7 +79,7 @@ def against_lavaan() -> Iterator[Row]:
         )
         if not options:
             assert uo.fit_ml(table, sides).loglik > lavaan["loglik"] - 1e-6
-        call = lambda: uo.fit_ml(table, sides, **options).se()  # noqa: E731
+        call = lambda: uo.fit_ml(table, sides, **options).se("observed")  # noqa: E731
         return timed(f"{case} with standard errors", table, call, "lavaan", lavaan["seconds"])
 
     for rows, columns, regressors in [(14_667, 7, 10), (2_000, 12, 3)]:
@@ -92,9 +94,53 @@ def against_lavaan() -> Iterator[Row]:
     table = synthetic(5_000, 4, 0.1, 3)
     table["x0"] = table["x0"].mask(np.random.default_rng(0).random(len(table)) < 0.1)
     sides = {f"y{j}": "x0 + x1 + x2" for j in range(4)}
-    yield regression(
-        "Gaps in a regressor (20 imputations)", table, sides, missing_regressors="impute"
-    )
+    for case, how in {"joined": "auto", "20 imputations": "impute"}.items():
+        yield regression(f"Gaps in a regressor ({case})", table, sides, missing_regressors=how)
+
+
+def clustered(check: Path | None) -> Iterator[Row]:
+    """Estimates with clustered standard errors."""
+
+    def grouped(table: pd.DataFrame, size: int) -> pd.DataFrame:
+        rng = np.random.default_rng(0)
+        return table.assign(school=np.arange(len(table)) // size, w=rng.lognormal(size=len(table)))
+
+    def row(case: str, table: pd.DataFrame, formula: str, name: str, **design: str) -> Row:
+        script = {"lavaan": "ml_lavaan.R", "svyglm": "ml_survey.R"}[name]
+        theirs = peer(script, {"table": table}, model=formula, missing="ml", **design)["seconds"]
+        call = lambda: uo.fit_ml(table, formula, **design).tidy()  # noqa: E731
+        return timed(f"Clustered {case}", table, call, name, theirs)
+
+    pupils = uo.example("hsb_schools")
+    formula = "math ~ ses + sector + minority"
+    yield row("hsb_schools", pupils, formula, "svyglm", cluster="school")
+    coded = pupils.assign(**{name: pupils[name].factorize()[0] for name in ("sector", "minority")})
+    yield row("hsb_schools", coded, formula, "lavaan", cluster="school")
+    side = "x0 + x1 + x2 + x3 + x4"
+    for rows in (5_000, 50_000):
+        table = grouped(synthetic(rows, 1, 0, 5), 25)
+        yield row("and weighted", table, f"y0 ~ {side}", "svyglm", cluster="school", weights="w")
+        table = grouped(synthetic(rows, 4, 0.15, 5), 25)
+        formula = f"y0 + y1 + y2 + y3 ~ {side}"
+        yield row("regression with gaps", table, formula, "lavaan", cluster="school")
+    if check:
+        table, known = pd.read_csv(check / "anes2020.csv.gz"), json.loads(DESIGNS.read_text())
+        formula = "b_stocks ~ x_age + m_facebook + m_twitter"
+        design = {"weights": "weight", "cluster": "psu", "strata": "stratum"}
+        yield row("anes2020, in strata", table, formula, "svyglm", **design)
+        fit, survey = uo.fit_ml(table, formula, **design), known["anes2020"]
+        gap = ((fit.coef - survey["estimate"]) / survey["se"]).abs().max()
+        yield Row("anes2020: worst distance from svyglm's estimates", "standard errors", gap)
+        for name, ratio in (fit.se() / survey["se"]).agg(["min", "max"]).items():
+            yield Row(f"anes2020: standard errors over svyglm's, {name}", "ratio", ratio)
+
+
+def wide() -> Iterator[Row]:
+    table = synthetic(2_000, 139, 0.1)
+    case = "Fit and standard errors, 2,000 × 139"
+    yield Row(case, "CPU s", seconds(lambda: uo.fit_ml(table).tidy(), repeats=1))
+    code = "uo.fit_ml(uo.read_table('table.csv')).tidy()"
+    yield Row(case, "MB", megabytes(code, {"table": table}))
 
 
 def against_python() -> Iterator[Row]:
@@ -118,27 +164,6 @@ def memory() -> Iterator[Row]:
     yield Row(
         "Peak memory, the table included, 1,000,000 × 10", "tables", 1 + peak / (8 * table.size)
     )
-
-
-def coverage() -> Iterator[Row]:
-    """A slope's intervals, where its response is missing more often as another one rises."""
-    import statsmodels.api as sm
-
-    rng, direct, pooled = np.random.default_rng(0), [], []
-    for _ in range(1_000):
-        x, shared, first, second = rng.normal(size=(4, 300))
-        a, b = x + shared + first, 0.5 * x + shared + second
-        hidden = rng.random(300) < 1 / (1 + np.exp(0.5 - a))
-        fit = uo.fit_ml(
-            pd.DataFrame({"a": a, "b": np.where(hidden, np.nan, b), "x": x}), "a + b ~ x"
-        )
-        design = sm.add_constant(x)
-        both = fit.impute(10, rng=rng).pool(lambda t, d=design: sm.OLS(t["b"].to_numpy(), d))
-        for covered, result in ((direct, fit), (pooled, both)):
-            slope = result.tidy().iloc[-1]
-            covered.append(slope["lower"] < 0.5 < slope["upper"])
-    yield Row("Coverage of direct 95% intervals, missing at random", "%", 100 * np.mean(direct))
-    yield Row("Coverage of pooled 95% intervals, missing at random", "%", 100 * np.mean(pooled))
 
 
 def references(check: Path | None) -> Iterator[Row]:

@@ -1,5 +1,5 @@
 # lavaan's full-information maximum likelihood, with no work beyond what is compared: the
-# saturated model by its accelerated EM alone, or a model with observed-information errors.
+# saturated model by its accelerated EM alone, or a model with observed or clustered errors.
 suppressMessages({library(lavaan); library(jsonlite)})
 options <- fromJSON("options.json")
 table <- read.csv("table.csv")
@@ -8,7 +8,8 @@ call <- function() {
   if (is.null(options$model)) {
     return(lavCor(table, missing = "ml", output = "sampstat", meanstructure = TRUE))
   }
-  sem(options$model, table, missing = options$missing, se = "standard", information = "observed",
+  sem(options$model, table, missing = options$missing, information = "observed",
+      se = if (is.null(options$cluster)) "standard" else "robust.cluster", cluster = options$cluster,
       test = "none", baseline = FALSE, h1 = FALSE, meanstructure = TRUE)
 }
 times <- c()
