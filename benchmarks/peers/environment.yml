@@ -17,3 +17,6 @@ dependencies:
   - r-robcompositions=2.4
   - r-survey=4.5
   - r-zcompositions=1.6
+  - pip
+  - pip:
+      - miceforest==6.0.*

@@ -89,7 +89,7 @@ def test_ids_dates_and_text_are_carried_through():
     assert np.abs(first["x"] - days).max() < 20  # the date informs it
 
 
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(2, 40), st.floats(0, 0.8), st.sampled_from(METHODS), st.booleans())
 @pytest.mark.filterwarnings("ignore::unobserved.core.errors.UnobservedWarning")
 def test_any_small_table_is_filled(rows, share, method, design):

@@ -64,7 +64,7 @@ class Equations:
         self.corr = cov / np.outer(scales, scales)
         self.sums = self._settle_sums()
         known = np.array([~np.isnan(each.values) for each in state.fields], dtype=np.float32)
-        self.together, self.counts = known @ known.T, known.sum(axis=1)
+        self.apart, self.counts = known @ known.T == 0, known.sum(axis=1)
         self.gappy = [each for each in state.fields if len(each.gaps)]
         totals = {each.total for each in self.sums}
         targets = sorted((f for f in self.gappy if f not in totals), key=lambda f: len(f.gaps))
@@ -78,7 +78,7 @@ class Equations:
     def strangers(self) -> list[tuple[Hashable, Hashable]]:
         """The pairs of columns that no row has both of, though chance would give it several."""
         expected = np.outer(self.counts, self.counts) / self.state.sample.rows
-        pairs = np.argwhere(np.triu((self.together == 0) & (expected > 5)))
+        pairs = np.argwhere(np.triu(self.apart & (expected > 5)))
         return [(self.state.fields[a].name, self.state.fields[b].name) for a, b in pairs]
 
     def _settle_sums(self) -> list[Sum]:
@@ -125,13 +125,9 @@ class Equations:
         state = self.state
         hidden = {target, *without, *hidden_from(target, self.sums)}
         if chosen is None:  # the data say nothing of a pair that no row has
-            met = self.together[state.fields.index(target)]
-            fields = [
-                each for each, known in zip(state.fields, met) if known and each not in hidden
-            ]
-        else:
-            fields = [each for each in chosen if each not in hidden]
-        terms = state.terms_of(fields)
+            hidden.update(itertools.compress(state.fields, self.apart[state.fields.index(target)]))
+        allowed = state.fields if chosen is None else chosen
+        terms = state.terms_of([each for each in allowed if each not in hidden])
         if chosen is None and target.width and len(terms) > len(state.fixed) + MAX_TERMS:
             optional = terms[len(state.fixed) :]
             strength = np.abs(self.corr[np.ix_(state.terms[target] - 1, optional - 1)]).max(axis=0)
@@ -192,8 +188,9 @@ class Equations:
             task = self.state.task(target, visit.terms, target.seen, wanted, visit.memory)
             drawn = self.methods[target](task, rng)
             if target.levels:
-                drawn = draw_levels(drawn if odds is None else drawn * odds[:, None], rng)
-            values[visit.units] = drawn
+                values[visit.units] = draw_levels(drawn if odds is None else drawn * odds, rng)
+            else:
+                values[visit.units] = drawn
         return values[target.owner]
 
     def shift(self, chain: Chain, shifts: Mapping[Field, Floats]) -> None:
@@ -207,7 +204,7 @@ class Equations:
             if target not in self.visits:
                 continue
             if target.levels:
-                values = self._draw(target, chain.rng, np.exp(amount - amount.max()))
+                values = self._draw(target, chain.rng, np.exp(amount - amount.max())[:, None])
             else:
                 values = np.empty(len(target.wanted))
                 values[target.owner] = chain.draws[target] + amount

@@ -185,8 +185,9 @@ class Predictors:
             target.levels,
             target.support,
             weights[seen] / weights[seen].mean(),
-            *((None, None) if cluster is None else (cluster[seen], cluster[wanted])),
-            memory=memory,
+            None if cluster is None else cluster[seen],
+            None if cluster is None else cluster[wanted],
+            memory,
         )
 
 

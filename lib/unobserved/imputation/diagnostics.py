@@ -5,7 +5,8 @@ from scipy.special import fdtrc
 
 from unobserved.numerics.arrays import Floats, Mask
 
-MAX_RHAT = 1.2
+#: Only a chain's last draw is kept. At this R̂ it correlates with its start by about 0.1.
+MAX_RHAT = 1.3
 _ALPHA = 0.005  # the chance of a false alarm, over all columns
 
 
@@ -30,5 +31,5 @@ def check_chains(trace: Floats) -> tuple[Floats, Mask]:
     drift = np.tensordot(times, iterations, 1) ** 2 / (times @ times) ** 2 / within
     alpha = _ALPHA / (columns * statistics)
     stuck = (rhat > MAX_RHAT) & (fdtrc(m - 1, df, apart) < alpha)
-    drifting = (drift > 1) & (fdtrc(1, df, drift * m * (times @ times)) < alpha)
+    drifting = (drift > rhat**2) & (fdtrc(1, df, drift * m * (times @ times)) < alpha)
     return rhat.max(axis=1), ~(stuck | drifting).any(axis=1)

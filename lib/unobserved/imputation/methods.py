@@ -121,11 +121,11 @@ def _within_clusters(
     """The chances, given how alike the rows of a cluster are."""
     if task.cluster is None or task.new_cluster is None:
         return predicted
-    count = max(task.cluster.max(), task.new_cluster.max()) + 1
+    count = int(task.cluster.max()) + 1
     residuals = task.outcomes - fitted
     squares, sizes = (residuals**2).sum(), np.bincount(task.cluster)
     pairs = (_totals(task.cluster, residuals, count) ** 2).sum() - squares
-    correlation = pairs / max(squares * (sizes @ (sizes - 1)) / len(task.y), 1e-12)
+    correlation = pairs / (squares * (sizes @ (sizes - 1)) / len(task.y) + 1e-12)
     prior = 1 / np.clip(correlation, 1e-4, 0.95) - 1
     return _recalibrate(task, fitted, predicted, np.r_[task.cluster, task.new_cluster], prior, rng)
 
@@ -142,7 +142,7 @@ def _recalibrate(
 
     It is a Dirichlet-multinomial posterior, in which the regression counts for `prior` rows.
     """
-    old, new, count = groups[: len(task.y)], groups[len(task.y) :], groups.max() + 1
+    old, new, count = groups[: len(task.y)], groups[len(task.y) :], int(groups.max()) + 1
     sizes = np.bincount(old, minlength=count)
     weights = task.weights * (sizes / np.bincount(old, task.weights, count).clip(1e-300))[old]
     start = (
