@@ -69,16 +69,6 @@ FORMS = {
 }
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="table.csv"):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
-
-
 @pytest.mark.parametrize("form", FORMS)
 def test_a_file_as_people_save_it_reads_as_the_clean_one(save, form):
     assert_frame_equal(uo.read_table(save(FORMS[form])), EXPECTED)

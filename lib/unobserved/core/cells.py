@@ -87,7 +87,7 @@ def split(text: pa.Array) -> tuple[Ints, pa.Array]:
     words = pc.replace_substring_regex(words, r"^<? ?([\d.,]+) U$", r"<\1")  # flagged undetected
     figures = words = pc.utf8_lower(words)
     undotted = pc.replace_substring_regex(words, r"([a-z])\.", r"\1")
-    for side, pattern in _STATED:
+    for side, pattern in _STATED if matches(words, r"\d").any() else []:
         if (hit := matches(undotted, pattern)).any():
             figure = pc.replace_substring_regex(undotted, pattern, r"\1")
             figures, found[hit] = pc.if_else(hit, figure, figures), side
@@ -110,5 +110,5 @@ def is_gap(text: pa.Array) -> Mask:
 
 def matches(text: pa.Array, pattern: str) -> Mask:
     """Which cells hold the pattern. A missing cell does not."""
-    found = pc.fill_null(pc.match_substring_regex(text, pattern), False)
-    return found.to_numpy(zero_copy_only=False)
+    found = pc.match_substring_regex(text, pattern)
+    return (found.fill_null(False) if found.null_count else found).to_numpy(zero_copy_only=False)

@@ -10,7 +10,6 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from unobserved.core.cells import Cell, read_cells
 from unobserved.core.errors import option
 from unobserved.core.frames import fold
 from unobserved.core.names import name_hint
@@ -37,9 +36,8 @@ def check_codes(
     for name, column in table.items():
         if column.dtype.kind in "fi":
             values = np.asarray(column.array, dtype=float)
-        elif name in log.censored:
-            cells = read_cells(column)
-            values = np.where(cells.kind == Cell.NUMBER, cells.value, np.nan)
+        elif name in log.measured:
+            values = log.measured[name]
         else:
             continue
         codes = [

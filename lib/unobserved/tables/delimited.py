@@ -22,15 +22,17 @@ from unobserved.tables.grid import Grid
 from unobserved.tables.options import MAX_BYTES, Log, Options, check_size
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, as a comma may be a decimal mark
-_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-32 cp1252 gb18030 cp932 cp949".split()  # noqa: SIM905
+_ENCODINGS = "utf-8 utf-8-sig utf-16 utf-32 cp1252 gb18030 cp932 euc-kr".split()  # noqa: SIM905
 _SAMPLE = 200
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def from_text(path: Path, options: Options, log: Log) -> Grid:
     text = _decode(_load(path), options.encoding, log)
-    separator = options.separator or min(_SEPARATORS, key=lambda each: _misfits(text, each))
-    sample = _sample(text, separator)
+    tried = options.separator or [each for each in _SEPARATORS if each in text or each == ","]
+    samples = {each: _sample(text, each) for each in tried}
+    separator = min(samples, key=lambda each: _misfits(samples[each], each))
+    sample = samples[separator]
     if not text or text.isspace():
         raise InputError("It is empty.")
     # Arrow parses from where the rows become regular, and Python what lies above.
@@ -111,9 +113,8 @@ def _sample(text: str, separator: str) -> list[tuple[int, list[str]]]:
     return rows
 
 
-def _misfits(text: str, separator: str) -> tuple[float, bool]:
+def _misfits(rows: list[tuple[int, list[str]]], separator: str) -> tuple[float, bool]:
     """How many of the first rows this separator fails to split into the usual number of cells."""
-    rows = _sample(text, separator) if separator in text else []
     widths = Counter(len(row) for _, row in rows if any(row) and not row[0].startswith("#"))
     usual = max((count for width, count in widths.items() if width > 1), default=0)
     if 3 * usual < widths[1] or not usual:

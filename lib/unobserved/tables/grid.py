@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from unobserved.core.cells import Cell, matches, split
+from unobserved.core.cells import matches, split
 from unobserved.numerics.arrays import Floats, Ints, Mask
 
 _FIGURE = r"^[-+(]?[$€£¥]? ?-?[.,]?\d[\d.,'’ ]*(e[-+]?\d+)?\)? ?([%$€£¥*]|[a-z]{1,2})?$"
@@ -48,11 +48,12 @@ class Grid:
     def block(self, rows: Ints) -> "Block":
         """A few rows, to be looked at closely."""
         cells = pa.concat_arrays(self.take(rows).columns).dictionary_encode()
-        kind, figures = split(cells.dictionary)
-        word = figures.is_valid().to_numpy(zero_copy_only=False) & ~matches(figures, _FIGURE)
+        _, figures = split(cells.dictionary)
+        number = matches(figures, _FIGURE)
+        word = figures.is_valid().to_numpy(zero_copy_only=False) & ~number
         place = cells.indices.to_numpy().reshape(len(self.columns), len(rows)).T
         text = cells.dictionary.to_numpy(zero_copy_only=False)
-        return Block(text[place], ((kind != Cell.GAP) & ~word)[place], word[place])
+        return Block(text[place], number[place], word[place])
 
     def transposed(self) -> Self:
         height, width = len(self.rows), len(self.columns)
@@ -68,7 +69,7 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """(rows, columns) arrays of some cells, and which are numbers or limits, and which words."""
+    """(rows, columns) arrays of some cells, and which hold a figure, and which a word."""
 
     text: NDArray[np.object_]
     number: Mask

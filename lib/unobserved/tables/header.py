@@ -159,8 +159,11 @@ def _heads(block: Block, first: int, row: int, numeric: Mask, options: Options) 
     said = np.array([fold(cell) not in declared for cell in cells]) & block.word[row]
     if (said & numeric).any():  # and unlike a stray word, it is not met again
         return not ((below == cells) & said & numeric).any()
-    if row == first + 1:
-        return numeric.any() and any(map(_SURVEY_TOOL.fullmatch, cells))
+    if row == first + 1 and numeric.any():
+        return any(map(_SURVEY_TOOL.fullmatch, cells))
+    if row == first + 1:  # in a table of words, only names that come in runs tell of a lower level
+        runs = sum(left == right != "" for left, right in itertools.pairwise(block.text[first]))
+        return runs > 1 and _distinct(cells) and not (below == cells).any()
     # The name of the rows, as in "Date,,", closes a header of several levels.
     place = int(np.argmax(cells != ""))
     digits = [bool(re.search(r"\d", cell)) for cell in (cells[place], below[0, place])]
@@ -185,7 +188,8 @@ def _combine(levels: dict[int, list[str]], numeric: Mask, options: Options, log:
                 _refuse_words(row, names, cells, main, options, log)
             names = [name or cell for name, cell in zip(names, cells)]
         elif _distinct(words) and not from_tool:
-            names = [c if m or not n else n for n, c, m in zip(names, cells, main)]
+            own = [name and names.count(name) == 1 and not m for name, m in zip(names, main)]
+            names = [name if o else cell or name for name, cell, o in zip(names, cells, own)]
         else:
             spread = itertools.accumulate(names, lambda left, name: name or left)
             names = [

@@ -21,13 +21,14 @@ from unobserved.tables.header import (
     read_header,
 )
 from unobserved.tables.options import Log, Options, check_size, counted
+from unobserved.tables.writing import unguard
 
-# Each is matched against the whole of a row's label, in any case.
+_HEADING = r"(?i)^({})\.?( ?\(.*\))? ?:?$"  # how each of the next is matched to a row's label
 _LIMITS = {
     "limits": r"(lower |method |min(imum|\.)? )?((detection|det\.?|reporting|quanti\w+) limits?"
-    r"|limits? of (detection|reporting|quanti\w+))|lower( limits?)?|limits?|l?lo[dqr]|[ilm]dl|lld"
+    r"|limits? of (detection|reporting|quanti\w+))|lower limits?|limits?|l?lo[dqr]|[ilm]dl|lld"
     r"|mrl|pql|nachweisgrenze|检出限",
-    "upper_limits": r"(upper|max(imum|\.)?) (detection )?limits?|upper|udl|ulo[dq]",
+    "upper_limits": r"(upper|max(imum|\.)?) (detection )?limits?|udl|ulo[dq]",
 }
 _TOTAL = (
     r"(grand |sub-? ?)?(totals?|sum|summe|gesamt)|.+ (sub)?total|insgesamt|totale|合计|总计|小计"
@@ -75,8 +76,8 @@ def find_table(grid: Grid, options: Options, log: Log) -> Table:
         block, top, options = look_at(grid, rows), 0, replace(options, header=1)
     if len(rows) <= top + 1:
         raise InputError("It has a header, and no rows below it.")
-    label = _label_column(block[top + 1 :])
-    limits = _limit_rows(grid, rows[top + 1 :], label, log)
+    labels = _label_columns(block[top + 1 :])
+    limits = _limit_rows(grid, rows[top + 1 :], labels, log)
     if limits or len(rows) < len(block.text):
         rows = rows[~np.isin(rows, list(limits.values()))]
         block = look_at(grid, rows)
@@ -89,11 +90,11 @@ def find_table(grid: Grid, options: Options, log: Log) -> Table:
         raise InputError("It has a header, and no rows below it.")
     _check_widths(grid, rows, header.width, options, log)
     if options.transpose is None:
-        _check_orientation(header, block[top + 1 :], label, log)
+        _check_orientation(header, block[top + 1 :], labels[0], log)
     if empty := int((grid.filled[rows[0] : rows[-1]] == 0).sum()):
         log.notes.append(f"Skipped {counted(empty, 'empty row')}.")
     if header.numeric.any():
-        rows = _without_summaries(grid, rows, label, options, log)
+        rows = _without_summaries(grid, rows, labels, options, log)
     return _assemble(grid, rows, header, limits, options, log)
 
 
@@ -206,21 +207,30 @@ def _check_widths(grid: Grid, rows: Ints, width: int, options: Options, log: Log
             )
 
 
-def _label_column(block: Block) -> int:
-    return int(np.argmax((block.text != "").any(axis=0)))
+def _label_columns(block: Block) -> list[int]:
+    """Where a row's heading may stand: in the first column, or the first two of words."""
+    used = (block.text != "").any(axis=0)
+    worded = np.flatnonzero(used & ~block.numeric)[:2]
+    return list(dict.fromkeys([int(np.argmax(used)), *worded.tolist()]))
 
 
 def _labelled(labels: pa.Array, pattern: str) -> Mask:
-    return matches(labels, rf"(?i)^({pattern})\.?( ?\(.*\))? ?:?$")
+    return matches(labels, _HEADING.format(pattern))
 
 
-def _limit_rows(grid: Grid, rows: Ints, label: int, log: Log) -> dict[str, int]:
+def _limit_rows(grid: Grid, rows: Ints, labels: list[int], log: Log) -> dict[str, int]:
     """The rows of lower and upper detection limits, which stand above the samples or below."""
     ends = np.unique(np.r_[rows[:8], rows[-8:]])
+    cells = [grid.columns[j].take(ends).to_pylist() for j in labels]
     found = {}
     for kind, pattern in _LIMITS.items():
-        labels = grid.columns[label].take(ends)
-        rows_of = ends[_labelled(labels, pattern) & (grid.filled[ends] > 1)]
+        heading = re.compile(_HEADING.format(pattern))
+        hits = np.array([[bool(heading.match(cell)) for cell in each] for each in cells])
+        if not hits.any():
+            continue
+        # A column with many such cells has them as the levels of a category.
+        hits &= [[_labelled(grid.columns[j], pattern).sum() <= 3] for j in labels]
+        rows_of = ends[hits.any(axis=0) & (grid.filled[ends] > 1)]
         if len(rows_of) > 1 and kind == "limits":
             log.problems.append(
                 f"Rows {grid.rows[rows_of[0]]} and {grid.rows[rows_of[1]]} both hold limits. Leave "
@@ -233,12 +243,16 @@ def _limit_rows(grid: Grid, rows: Ints, label: int, log: Log) -> dict[str, int]:
     return found
 
 
-def _without_summaries(grid: Grid, rows: Ints, label: int, options: Options, log: Log) -> Ints:
+def _without_summaries(
+    grid: Grid, rows: Ints, where: list[int], options: Options, log: Log
+) -> Ints:
     """Totals anywhere, and other statistics at either end, unless they are a category's levels."""
     if options.summaries == "keep" or len(rows) < 3:
         return rows
     found = np.zeros(len(rows), dtype=bool)
-    for column in reversed(grid.columns[label : label + 2]):
+    for column in (grid.columns[j] for j in reversed(where)):
+        if not matches(column, r"^[^-\d]").any():
+            continue
         maybe = np.flatnonzero(_labelled(column, f"{_TOTAL}|{_STATISTIC}|{_SHORT_STATISTIC}")[rows])
         labels = column.take(rows[maybe])
         inner = np.setdiff1d(np.arange(len(rows)), maybe, assume_unique=True) if len(maybe) else []
@@ -273,8 +287,8 @@ def _without_summaries(grid: Grid, rows: Ints, label: int, options: Options, log
 
 def _check_orientation(header: Header, block: Block, label: int, log: Log) -> None:
     """Refuse a table whose rows are plainly taxa or analytes, with a column for each sample."""
-    labels = block.text[:, label].tolist()
-    if header.numeric[label + 1 :].sum() < 3 or len(set(labels)) < len(labels):
+    labels = block.text[:40, label].tolist()
+    if header.numeric[label + 1 :].sum() < 3 or len(set(block.text[:, label])) < len(block.text):
         return
     chemicals = sum(re.split(r"[ _(]", each)[0] in _CHEMICALS for each in labels)
     taxa = sum(bool(re.match(r"(?i)(z?otu|asv)[ _]?\d|[dk]__", each)) for each in labels)
@@ -308,6 +322,8 @@ def _assemble(
     if len(kept) < header.width:
         log.notes.append(f"Skipped {counted(header.width - len(kept), 'empty column')}.")
     names = [" ".join(header.names[j].split()) or f"column {j + 1}" for j in kept]
+    if grid.separator and any(name.startswith("'") for name in names):
+        names = unguard(pa.array(names)).to_pylist()
     names = make_distinct(names, options, log)
     grid = replace(
         grid,

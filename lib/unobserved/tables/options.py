@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from unobserved.core.errors import InputError, check_choice, check_count, check_limit, suggest
 from unobserved.core.frames import find_name, fold
+from unobserved.numerics.arrays import Floats
 
 MAX_COLUMNS = 20_000
 MAX_BYTES = 2_000_000_000
@@ -111,7 +112,8 @@ class Log:
     problems: list[str] = field(default_factory=list)
     #: By column, the words and numbers that may mean missing. One remedy covers them all.
     suspects: dict[str, list[str | float]] = field(default_factory=dict)
-    censored: list[str] = field(default_factory=list)  #: columns with cells past a limit
+    #: The measured numbers of each column that is text because it has cells past a limit.
+    measured: dict[str, Floats] = field(default_factory=dict)
 
 
 def counted(number: int, noun: str) -> str:

@@ -92,6 +92,8 @@ def decimal_mark(witnesses: list[Witness], grid: Grid, options: Options, log: Lo
 def is_label(cells: pa.Array) -> bool:
     """Whether distinct cells that look like numbers are ids, months such as 01.2024, or lists."""
     cells = cells.drop_null()
+    if not matches(cells, r"^0\d|\d{16}|\.(19|20)\d\d$|,.*,").any():
+        return False
     if not matches(cells, r"\d[.,]\d").any():
         return bool(matches(cells, r"^(0\d+|\d{16,})$").any())
     if matches(cells, r"^(0?[1-9]|1[0-2])\.(19|20)\d\d$").all():

@@ -31,6 +31,7 @@ _WRITTEN_GAP = re.compile(r"(?<!\S)(NA|N/A|NaN|nan|NULL|null|\.)(?!\S)")
 _ONE_WAY = re.compile(r"[.,](\d\d?|\d{4,})\b|(?<!\d)0[.,]")
 _MONTH = re.compile(r"\d\d?\.(19|20)\d\d\b")
 _FLAG = r"^(.*\d|:)( ?\*+| ?†| [bcdefnpruz]{1,3}| [sBEJ])$"  # as statistical offices and labs use
+_NOT_ONLY_WORDS = r"(?i)^\W*[\d０-９][^/:-]*(e-\d+)?$|[<>(≤≥＜＞]|than |^(true|false)$"
 _NO_ANSWER = r"(?i)^([-–—?*x]+|missing|unknown|refused|don.t know|n\.?[rs]\.?|k\. ?a\.)$"
 
 
@@ -70,9 +71,9 @@ def convert(
         elif typed is not None and np.isnan(typed).sum() == cells.null_count:
             values[name] = _whole(typed)
         elif typed is None and (plain := _plain(cells, grid, options)):
-            values[name], mark, one_way = plain
+            values[name], text, mark, one_way = plain
             witnesses += [Witness(name, cells, mark if one_way else None)] if mark else []
-            spelt[name] = _pointed(spelt[name]) if mark == "," else spelt[name]
+            spelt[name] = pc.coalesce(text, spelt[name]) if mark == "," else spelt[name]
         elif isinstance(column := _survey(name, cells, typed, grid, options, log), _Numeric):
             waiting.append(column)
             witnesses += _witness(column)
@@ -98,10 +99,6 @@ def convert(
 
 def words(cells: pa.Array) -> pd.Series:
     return pd.Series(pd.array(cells, dtype="str"))
-
-
-def _pointed(cells: pa.Array) -> pa.Array:
-    return pc.replace_substring(cells, ",", ".")
 
 
 def _blank(cells: pa.Array, where: pa.Array | Mask) -> pa.Array:
@@ -138,16 +135,18 @@ def _without_codes(
     return _blank(cells, coded), None if typed is None else np.where(coded, np.nan, typed)
 
 
-def _plain(cells: pa.Array, grid: Grid, options: Options) -> tuple[np.ndarray, str, bool] | None:
+def _plain(
+    cells: pa.Array, grid: Grid, options: Options
+) -> tuple[np.ndarray, pa.Array, str, bool] | None:
     """The usual case, quickly: bare numbers whose first cells can be read in only one way.
 
-    Gives the numbers, any decimal mark that they have, and whether it can be nothing else.
+    Gives the numbers, their text with a point, any decimal mark, and whether that is certain.
     """
     head = " ".join(filter(None, cells[:100].to_pylist()))
     mark = "," if grid.separator != "," and "," in head else "."
     if options.decimal not in (None, mark) or (mark == "," and _holds(cells, ".")):
         return None
-    text = _pointed(cells) if mark == "," else cells
+    text = pc.replace_substring(cells, ",", ".") if mark == "," else cells
     if _NOT_BARE.search(head):
         if _NOT_BARE.search(_WRITTEN_GAP.sub("", head)):
             return None
@@ -167,8 +166,8 @@ def _plain(cells: pa.Array, grid: Grid, options: Options) -> tuple[np.ndarray, s
         return None
     if not fractional and not text.null_count:
         with contextlib.suppress(pa.ArrowInvalid):
-            return text.cast(pa.int64()).to_numpy(writable=True, zero_copy_only=False), "", False
-    return numbers, mark if fractional else "", one_way
+            numbers = text.cast(pa.int64()).to_numpy(zero_copy_only=False, writable=True)
+    return numbers, text, mark if fractional else "", one_way
 
 
 def _holds(cells: pa.Array, mark: str) -> bool:
@@ -184,8 +183,9 @@ def _survey(
     encoded = (_blank(text, known) if known.any() else text).dictionary_encode()
     cells, place = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
     counts = np.bincount(place + 1, minlength=len(cells) + 1)[1:]
-    if not known.any() and len(cells) > 1000 and matches(cells[:1000], r"^\pL{3}.*\S").all():
-        return _text(name, text, cells, grid, log)  # spare a large column the closer look
+    worded = any(cell[0] != "#" and cell.lower() not in GAPS for cell in cells[:20].to_pylist())
+    if worded and not known.any() and not matches(cells, _NOT_ONLY_WORDS).any():
+        return _text(name, text, cells, grid, log)
     flagged = matches(cells, _FLAG)
     kind, figures = split(
         pc.replace_substring_regex(cells, _FLAG, r"\1") if flagged.any() else cells
@@ -225,7 +225,7 @@ def _survey(
 
 
 def _text(name: str, text: pa.Array, cells: pa.Array, grid: Grid, log: Log) -> pd.Series:
-    if len(odd := cells.filter(matches(cells, r"^('|#|.{0,4}$)"))):
+    if len(odd := cells.filter(matches(cells, r"(?i)^(['#.:…]|<?n/?\.?a|null|err:)"))):
         if (errors := matches(pc.utf8_lower(odd), ERROR)).any():
             broken = pc.is_in(text, odd.filter(errors))
             count = counted(pc.sum(broken).as_py(), "spreadsheet error")
@@ -297,11 +297,11 @@ def _numbers(column: _Numeric, mark: str, grid: Grid, options: Options, log: Log
         spelling.check_units(name, column.by_row(figures), known, grid, log)
     coded = np.isin(numbers, code_numbers(options.codes(name))) & (column.kind == Cell.NUMBER)
     limited = np.isin(column.kind, [Cell.BELOW, Cell.ABOVE]) & ~stray
+    numbers[coded | limited] = np.nan
+    merged = np.where(known, column.typed, np.append(numbers, np.nan)[column.place])
     if not limited.any():
-        numbers[coded] = np.nan
-        merged = np.where(known, column.typed, np.append(numbers, np.nan)[column.place])
         return merged if _holds(bare, ".") else _whole(merged)
-    log.censored.append(name)
+    log.measured[name] = merged
     log.notes.append(
         f"Column {name!r} has {counted(column.rows(limited).sum(), 'cell')} below or above a "
         "limit, which only impute_parts can use."
@@ -311,8 +311,9 @@ def _numbers(column: _Numeric, mark: str, grid: Grid, options: Options, log: Log
     )
     stated = pc.binary_join_element_wise(sign, _blank(bare, coded), _EMPTY)
     cells = pc.coalesce(stated, _blank(column.cells, ~limited))
-    exact = pa.array(column.typed, mask=~known).cast(pa.string())  # the shortest that reads back
-    return words(pc.coalesce(column.by_row(cells), exact))
+    exact = pa.array(column.typed[known]).cast(pa.string())  # the shortest that reads back
+    text = column.by_row(cells)
+    return words(pc.replace_with_mask(text, pa.array(known), exact) if len(exact) else text)
 
 
 def _limits(names: list[str], row: Grid, mark: str) -> dict[str, float]:
