@@ -64,7 +64,7 @@ def test_units_are_kept_and_written_back(name, tmp_path):
     table = uo.read_table(INPUTS / f"{name}.csv")
     units = {"Cu": "ppm", "Zn": "ppm", "Pb": "ppm", "S": "%", "As": "ppm"}
     assert (len(table), list(table)[-5:], table.attrs["units"]) == (60, list(units), units)
-    assert list(table)[0] in ("Sample", "East")
+    assert table.columns[0] in ("Sample", "East")
     uo.write_table(table, out := tmp_path / "out.csv")
     assert out.read_text().splitlines()[1].endswith(",ppm,ppm,ppm,%,ppm")
     assert_frame_equal(uo.read_table(out), table)
@@ -163,6 +163,8 @@ def test_each_remedy_for_words_below_the_header(save):
     [
         "Total,122,257\n" + BODY,
         BODY + "\nAverage:,15.25,32.1\nStd. dev.,3.7,5.5\nn,8,8\n",
+        BODY + ",122,257\n",
+        BODY + "Yhteensä,122,257\n",
         BODY + "Min,10,24.25\nMax,20.5,40\nSD,3.7,5.5\n",
         BODY.replace("R4", "North total,49,146.5\nR4") + "South total,73,110.5\n",
     ],
@@ -202,6 +204,7 @@ def test_stacked_tables():
         ("\nid,x,y\n", "S{i},{y},{x}"),
         (",,\nWave 2,,\nid,u,v\n", "S{i},{y},{x}"),
         ("Wave 2\nid,u,v\n", "S{i},{y},{x}"),
+        ("id,u,v\n", "S{i},{y},{x}"),
         ("\nid,u\n", "S{i},{y}"),
         ("\nWider\n\nid,u,v,w,z\n", "S{i},{y},1,2,3"),
     ],
@@ -211,6 +214,19 @@ def test_a_second_table_of_any_shape(save, between, line):
     first, second = (uo.read_table(path, **each) for each in remedies(path))
     assert_frame_equal(first, PLAIN)
     assert second.iloc[:, 1].tolist() == Y[:5]
+
+
+def test_a_second_table_headed_by_other_years(save):
+    path = save(f"id,2019,2020\n{BODY}\nid,2021,2022\n{BODY}")
+    assert [list(uo.read_table(path, **each))[1] for each in remedies(path)] == ["2019", "2021"]
+
+
+def test_a_row_of_refusals_is_not_a_second_table(save):
+    path = save(f"id,x,y\n{BODY}R8,refused,don't know\n{BODY}")
+    with pytest.raises(uo.InputError, match="holds numbers") as refusal:
+        uo.read_table(path)
+    assert "second table" not in str(refusal.value)
+    assert uo.read_table(path, **remedies(path)[-1]).count().tolist() == [17, 16, 16]
 
 
 def test_files_joined_end_to_end(save):

@@ -134,7 +134,7 @@ def test_a_code_labelled_refused_is_a_gap():
 
 
 def test_a_scale_with_labelled_ends_keeps_its_numbers():
-    means = uo.fit_ml(uo.read_table(INPUTS / "likert.sav")).coef.iloc[0]
+    means = uo.fit_ml(uo.read_table(INPUTS / "likert.sav")).coef
     np.testing.assert_allclose(means, [3.145, 3.070, 2.940], atol=5e-4)
 
 

@@ -21,6 +21,15 @@ _CODE = re.compile(
 )
 
 
+#: The labels and words by which a survey records that it has no answer.
+NO_ANSWER = re.compile(
+    r"(?i)[\W\d]*(refus\w+|.*(don.?t|do not) know|d\.?k|n\.?/?a|no (answer|response|data)|missing"
+    r"|not (applicable|asked|answered|stated|ascertained|available|known|in universe)|niu|unknown"
+    r"|inap\w*|skip\w*|prefer not.*|declined|keine angabe|wei(ß|ss) nicht|verweigert|ne sait pas"
+    r"|no (sabe|contesta))\b.*"
+)
+
+
 def code_numbers(codes: Sequence[str | float]) -> list[float]:
     """Those of the user's missing codes that are numbers."""
     if not codes:
@@ -90,9 +99,9 @@ def _apart(code: float, count: int, rest: Floats, others: int) -> bool:
     if others < 5:
         return False
     if code == -1:
-        return whole and count >= 3 and rest.min() > 0 and len(rest) >= 4
+        return whole and count >= 3 and bool(rest.min() > 0) and len(rest) >= 4
     if -10 < code < 0:  # a lone negative among counts or answers
-        return whole and count >= 2 and rest.min() >= 0
+        return whole and count >= 2 and bool(rest.min() >= 0)
     if 0 <= code < 10:  # past the end of a short scale
         return whole and count >= 3 and len(rest) == span + 1 and code - rest[-1] >= 3
     if code < 0 and (rest.min() >= 0 or (count >= 3 and code < -99)):

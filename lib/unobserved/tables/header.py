@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from unobserved.core.errors import InputError, listing, option, quote_cell
 from unobserved.core.frames import fold
@@ -16,7 +17,7 @@ from unobserved.tables.grid import Block, Grid
 from unobserved.tables.options import Log, Options, counted
 
 _PLAIN_NUMBER = re.compile(r"[-+<]?\d+([.,]\d+)*%?")
-_YEAR = re.compile(r"(19|20)\d\d")
+YEAR = re.compile(r"(19|20)\d\d")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%‰°/$€£¥].*|-|[kcmµμun]?(g|m|m[23²³]|[lL]|mol|M|s|Pa|V|W|Hz)|K|h|t"
     r"|(?i:pp[mbt].*|pct|percent|gpt|wt\b.*|deg.*|mm ?hg|bpm|ntu|ha|ft|lbs?|oz|min|sec|hrs?|yrs?"
@@ -63,7 +64,7 @@ def find_top(grid: Grid, rows: Ints, block: Block) -> int:
 def check_names(grid: Grid, rows: Ints, block: Block, top: int) -> None:
     """Refuse a header that may be a row of data."""
     numbers, row = _numbers(block.text[top]), int(grid.rows[rows[top]])
-    years = all(map(_YEAR.fullmatch, numbers))
+    years = all(map(YEAR.fullmatch, numbers))
     doubtful = (grid.filled[rows[:top]] > 1).any() or not all(map(str.isdigit, numbers))
     if len(numbers) == grid.filled[rows[top]] or (numbers and doubtful and not years):
         lone = grid.separator == "," and grid.widths[rows[top]] == 2 and grid.widths[rows[0]] == 1
@@ -95,7 +96,7 @@ def read_header(
         numbers[end] == options.units or _heads(block, first, end, numeric, options)
     ):
         end += 1
-    if options.units is not None and options.units not in numbers[first:end]:
+    if options.units is not None and (end == first + 1 or options.units not in numbers[first:end]):
         raise InputError(f"units is {options.units}, but that row does not follow the names.")
     levels = {numbers[j]: text[j].tolist() for j in range(first, end)}
     in_units = [row for row, cells in levels.items() if _are_units(cells, numeric)]
@@ -113,7 +114,7 @@ def read_header(
             ],
         )
         units = ["" if _UNITS_LABEL.fullmatch(fold(unit)) else unit for unit in units]
-    return Header(names, units, grid.widths[rows[first:end]].max(), numeric), rows[end:]
+    return Header(names, units, int(grid.widths[rows[first:end]].max()), numeric), rows[end:]
 
 
 def _numbers(cells: Iterable[str]) -> list[str]:
@@ -152,10 +153,9 @@ def _heads(block: Block, first: int, row: int, numeric: Mask, options: Options) 
     if any(cell.startswith(('{"ImportId', "{'ImportId")) for cell in (*cells[:3], *below[0, :3])):
         return True
     if block.number[row, numeric].any():  # years may divide columns that share a name
-        years = [all(map(_YEAR.fullmatch, each[numeric])) for each in (cells, below[0])]
+        years = [all(map(YEAR.fullmatch, each[numeric])) for each in (cells, below[0])]
         return years == [True, False] and not _distinct(block.text[first, numeric])
-    declared = {fold(code) for code in options.missing}
-    declared |= {fold(code) for codes in options.missing_in.values() for code in codes}
+    declared = options.words()
     said = np.array([fold(cell) not in declared for cell in cells]) & block.word[row]
     if (said & numeric).any():  # and unlike a stray word, it is not met again
         return not ((below == cells) & said & numeric).any()
@@ -167,7 +167,7 @@ def _heads(block: Block, first: int, row: int, numeric: Mask, options: Options) 
     # The name of the rows, as in "Date,,", closes a header of several levels.
     place = int(np.argmax(cells != ""))
     digits = [bool(re.search(r"\d", cell)) for cell in (cells[place], below[0, place])]
-    return numeric.any() and not any(cells[numeric]) and digits == [False, True]
+    return any(numeric) and not any(cells[numeric]) and digits == [False, True]
 
 
 def _combine(levels: dict[int, list[str]], numeric: Mask, options: Options, log: Log) -> list[str]:
@@ -191,7 +191,7 @@ def _combine(levels: dict[int, list[str]], numeric: Mask, options: Options, log:
             own = [name and names.count(name) == 1 and not m for name, m in zip(names, main)]
             names = [name if o else cell or name for name, cell, o in zip(names, cells, own)]
         else:
-            spread = itertools.accumulate(names, lambda left, name: name or left)
+            spread = pd.Series(names).replace("", None).ffill().fillna("")
             names = [
                 " ".join(dict.fromkeys([upper, cell])).strip() if cell else name
                 for name, upper, cell in zip(names, spread, cells)
@@ -222,7 +222,8 @@ def make_distinct(names: list[str], options: Options, log: Log) -> list[str]:
             f"{option('duplicates', 'number')} to number them."
         )
     log.notes.append(f"Numbered the columns that share the name {listing(twice)}.")
-    taken, distinct = set(names), {}
+    taken = set(names)
+    distinct: dict[str, None] = {}
     for name in names:
         if name in distinct:
             name = next(new for n in itertools.count(2) if (new := f"{name} ({n})") not in taken)

@@ -8,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from unobserved.core.cells import matches
-from unobserved.core.errors import InputError, option, quote_cell
+from unobserved.core.errors import InputError, option
 from unobserved.core.frames import fold
 from unobserved.numerics.arrays import Ints, Mask
+from unobserved.tables.codes import NO_ANSWER
 from unobserved.tables.grid import Block, Grid
 from unobserved.tables.header import (
+    YEAR,
     Header,
     check_names,
     find_top,
@@ -21,25 +23,9 @@ from unobserved.tables.header import (
     read_header,
 )
 from unobserved.tables.options import Log, Options, check_size, counted
+from unobserved.tables.summaries import label_columns, limit_rows, without_summaries
 from unobserved.tables.writing import unguard
 
-_HEADING = r"(?i)^({})\.?( ?\(.*\))? ?:?$"  # how each of the next is matched to a row's label
-_LIMITS = {
-    "limits": r"(lower |method |min(imum|\.)? )?((detection|det\.?|reporting|quanti\w+) limits?"
-    r"|limits? of (detection|reporting|quanti\w+))|lower limits?|limits?|l?lo[dqr]|[ilm]dl|lld"
-    r"|mrl|pql|nachweisgrenze|检出限",
-    "upper_limits": r"(upper|max(imum|\.)?) (detection )?limits?|udl|ulo[dq]",
-}
-_TOTAL = (
-    r"(grand |sub-? ?)?(totals?|sum|summe|gesamt)|.+ (sub)?total|insgesamt|totale|合计|总计|小计"
-)
-_STATISTIC = (
-    r"(arithmetic |geometric )?mean|average|avg|median|(std|st|standard)\.? ?(dev\w*|err\w*)|std"
-    r"|minimum|maximum|variance|mittelwert|moyenne|promedio|平均值?|均值"
-)
-_SHORT_STATISTIC = (
-    r"s\.?[de]\.?m?|r?sd|cv|min|max|n|count|var|range|\d\d?%"  # or a place, or a name
-)
 _NOTE = r"(?i)^([#*†©(]|(sources?|notes?|quelle|copyright|end)\b|\S+ \S+ \S+ \S)"
 _VARIABLES = re.compile(
     r"#? ?((otu|asv|taxon|tax|feature)[ _]?id|otus?|asvs?|taxon|taxa|analytes?|elements?|oxides?)"
@@ -76,14 +62,14 @@ def find_table(grid: Grid, options: Options, log: Log) -> Table:
         block, top, options = look_at(grid, rows), 0, replace(options, header=1)
     if len(rows) <= top + 1:
         raise InputError("It has a header, and no rows below it.")
-    labels = _label_columns(block[top + 1 :])
-    limits = _limit_rows(grid, rows[top + 1 :], labels, log)
+    labels = label_columns(block[top + 1 :])
+    limits = limit_rows(grid, rows[top + 1 :], labels, log)
     if limits or len(rows) < len(block.text):
         rows = rows[~np.isin(rows, list(limits.values()))]
         block = look_at(grid, rows)
     if top < 0:
         blank = [""] * len(grid.columns)
-        header = Header(blank, blank, grid.widths[rows].max(), block.numeric)
+        header = Header(blank, blank, int(grid.widths[rows].max(initial=0)), block.numeric)
     else:
         header, rows = read_header(grid, rows, block, top, options, log)
     if not len(rows):
@@ -94,7 +80,7 @@ def find_table(grid: Grid, options: Options, log: Log) -> Table:
     if empty := int((grid.filled[rows[0] : rows[-1]] == 0).sum()):
         log.notes.append(f"Skipped {counted(empty, 'empty row')}.")
     if header.numeric.any():
-        rows = _without_summaries(grid, rows, labels, options, log)
+        rows = without_summaries(grid, rows, labels, options, log)
     return _assemble(grid, rows, header, limits, options, log)
 
 
@@ -126,15 +112,12 @@ def _next_table(grid: Grid, rows: Ints, block: Block, top: int, options: Options
     parted = np.r_[False, grid.filled[rows[1:] - 1] == 0]
     again = _repeats(grid, rows, block.text[top]) if top >= 0 else np.zeros(len(rows), bool)
     headers = again.copy()
-    titled = np.r_[False, lone[:-1]] & (grid.filled[rows[: len(block.text)]].max() > 2)
-    asked = np.flatnonzero((parted | titled) & numeric.any())
-    if len(asked):
-        seen = grid.block(rows[asked])
-        words = seen.word[:, numeric].sum(axis=1)
-        varied = np.array([len(set(cells)) for cells in seen.text[:, numeric]]) > 1
-        rare = len(asked) < len(rows) / 4
-        names = (words > 0) & ~seen.number[:, numeric].any(axis=1) & (varied | rare)
-        headers[asked] |= names & (~lone[asked] | parted[asked])
+    if numeric.any():
+        titled = np.r_[False, lone[:-1]] & (len(numeric) > 2)
+        years = top >= 0 and all(map(YEAR.fullmatch, block.text[top, numeric]))
+        headers |= _other_names(grid, rows, numeric, parted | titled, years, options) & (
+            parted | ~lone
+        )
     data = block.number[top + 1 :, numeric].any(axis=1)
     headers[: top + 2 + int(np.argmax(data) if data.any() else 0)] = False
     headers[max(0, np.flatnonzero(np.r_[True, ~lone])[-1] - 1) :] = False  # no data would follow
@@ -152,6 +135,31 @@ def _next_table(grid: Grid, rows: Ints, block: Block, top: int, options: Options
             + (f" If it only continues the first, give {option('skip', repeats)}." * bool(plain))
         )
     return start
+
+
+def _other_names(
+    grid: Grid, rows: Ints, numeric: Mask, apart: Mask, years: bool, options: Options
+) -> Mask:
+    """Which rows have names where numbers should be. One that is set `apart` needs less proof."""
+    lettered = np.full(len(rows), numeric.sum() > 1)
+    for j in np.flatnonzero(numeric)[:6]:
+        if lettered.any():
+            lettered &= pc.greater_equal(grid.columns[j], "A").to_numpy(False)[rows]
+    found, declared = np.zeros(len(rows), dtype=bool), options.words()
+    if not len(asked := np.flatnonzero(apart | lettered)):
+        return found
+    seen, rare = grid.block(rows[asked]), apart.sum() < len(rows) / 4
+    named = seen.word[:, numeric].any(axis=1) & ~seen.number[:, numeric].any(axis=1)
+    for k in np.flatnonzero(named | years):
+        cells = seen.text[k, numeric]
+        words = {fold(cell) for cell in cells[seen.word[k, numeric]]} - declared
+        if not named[k]:
+            found[asked[k]] = len(set(cells)) > 1 and all(map(YEAR.fullmatch, cells))
+        elif apart[asked[k]] and rare:
+            found[asked[k]] = bool(words)
+        else:
+            found[asked[k]] = len(words) == len(cells) > 1 and not any(map(NO_ANSWER.match, words))
+    return found
 
 
 def _repeats(grid: Grid, rows: Ints, names: np.ndarray) -> Mask:
@@ -193,7 +201,7 @@ def _without_notes(grid: Grid, rows: Ints, top: int, options: Options, log: Log)
 
 def _check_widths(grid: Grid, rows: Ints, width: int, options: Options, log: Log) -> None:
     widths = grid.widths[rows]
-    short = (widths < max(min(width, widths.max()), width - 1)) & (options.ragged != "pad")
+    short = (widths < max(min(width, int(widths.max())), width - 1)) & (options.ragged != "pad")
     long = grid.present[width:].any(axis=0)[rows]
     for wrong, remedy in [
         (short, f"Give {option('ragged', 'pad')} if its last cells are missing."),
@@ -205,84 +213,6 @@ def _check_widths(grid: Grid, rows: Ints, width: int, options: Options, log: Log
                 f"Row {grid.rows[row]} has {counted(grid.widths[row], 'cell')}, and the header "
                 f"has {width}. {remedy}"
             )
-
-
-def _label_columns(block: Block) -> list[int]:
-    """Where a row's heading may stand: in the first column, or the first two of words."""
-    used = (block.text != "").any(axis=0)
-    worded = np.flatnonzero(used & ~block.numeric)[:2]
-    return list(dict.fromkeys([int(np.argmax(used)), *worded.tolist()]))
-
-
-def _labelled(labels: pa.Array, pattern: str) -> Mask:
-    return matches(labels, _HEADING.format(pattern))
-
-
-def _limit_rows(grid: Grid, rows: Ints, labels: list[int], log: Log) -> dict[str, int]:
-    """The rows of lower and upper detection limits, which stand above the samples or below."""
-    ends = np.unique(np.r_[rows[:8], rows[-8:]])
-    cells = [grid.columns[j].take(ends).to_pylist() for j in labels]
-    found = {}
-    for kind, pattern in _LIMITS.items():
-        heading = re.compile(_HEADING.format(pattern))
-        hits = np.array([[bool(heading.match(cell)) for cell in each] for each in cells])
-        if not hits.any():
-            continue
-        # A column with many such cells has them as the levels of a category.
-        hits &= [[_labelled(grid.columns[j], pattern).sum() <= 3] for j in labels]
-        rows_of = ends[hits.any(axis=0) & (grid.filled[ends] > 1)]
-        if len(rows_of) > 1 and kind == "limits":
-            log.problems.append(
-                f"Rows {grid.rows[rows_of[0]]} and {grid.rows[rows_of[1]]} both hold limits. Leave "
-                f"one out, as in {option('skip', grid.rows[rows_of[1:]].tolist())}."
-            )
-        if len(rows_of):
-            found[kind] = rows_of[0]
-            said = "upper" if kind == "upper_limits" else "detection"
-            log.notes.append(f"Row {grid.rows[rows_of[0]]} holds {said} limits, and is not data.")
-    return found
-
-
-def _without_summaries(
-    grid: Grid, rows: Ints, where: list[int], options: Options, log: Log
-) -> Ints:
-    """Totals anywhere, and other statistics at either end, unless they are a category's levels."""
-    if options.summaries == "keep" or len(rows) < 3:
-        return rows
-    found = np.zeros(len(rows), dtype=bool)
-    for column in (grid.columns[j] for j in reversed(where)):
-        if not matches(column, r"^[^-\d]").any():
-            continue
-        maybe = np.flatnonzero(_labelled(column, f"{_TOTAL}|{_STATISTIC}|{_SHORT_STATISTIC}")[rows])
-        labels = column.take(rows[maybe])
-        inner = np.setdiff1d(np.arange(len(rows)), maybe, assume_unique=True) if len(maybe) else []
-        if not len(inner):
-            continue
-        sure, total = _labelled(labels, _STATISTIC), _labelled(labels, _TOTAL)
-        ends = [maybe < inner[0], maybe > inner[-1]]
-        names = np.array(labels.to_pylist())
-        level = np.isin(names, names[~ends[0] & ~ends[1]])
-        chosen = total & (total.sum() <= max(1, 0.3 * len(rows)))
-        for end in ends:
-            if ((sure & ~level) | chosen)[end].any() or len(set(names[end & ~level])) > 2:
-                chosen |= end
-        if options.footer == 0:
-            chosen &= ~ends[1]
-        if chosen.any():
-            found[maybe[chosen]], first = True, names[chosen][0]
-    if not found.any():
-        return rows
-    row, count = grid.rows[rows[np.argmax(found)]], int(found.sum())
-    if options.summaries == "skip":
-        log.notes.append(f"Skipped {counted(count, 'summary row')}, from row {row}.")
-    else:
-        others = f" (and {counted(count - 1, 'more row')} like it)" * (count > 1)
-        log.problems.append(
-            f"Row {row} is headed {quote_cell(first)}{others}, as if it summed up the others. "
-            f"Give {option('summaries', 'skip')} to leave such rows out, or "
-            f"{option('summaries', 'keep')} to keep them as data."
-        )
-    return rows[~found]
 
 
 def _check_orientation(header: Header, block: Block, label: int, log: Log) -> None:

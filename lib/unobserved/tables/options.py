@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
+import numpy as np
+
 from unobserved.core.errors import InputError, check_choice, check_count, check_limit, suggest
 from unobserved.core.frames import find_name, fold
 from unobserved.numerics.arrays import Floats
@@ -93,6 +95,10 @@ class Options:
         own = (codes for name, codes in self.missing_in.items() if fold(name) == fold(column))
         return [*self.missing, *(code for codes in own for code in codes)]
 
+    def words(self) -> set[str]:
+        """Every declared code of any column, folded."""
+        return {fold(code) for codes in (self.missing, *self.missing_in.values()) for code in codes}
+
     def is_text(self, column: str) -> bool:
         return any(fold(name) == fold(column) for name in self.text)
 
@@ -116,5 +122,5 @@ class Log:
     measured: dict[str, Floats] = field(default_factory=dict)
 
 
-def counted(number: int, noun: str) -> str:
+def counted(number: int | np.integer, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from unobserved.core.errors import InputError, refuse
-from unobserved.tables import codes, delimited, layout, typed, values, workbooks
+from unobserved.tables import codes, delimited, layout, summaries, typed, values, workbooks
 from unobserved.tables.options import Log, Options
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -126,6 +126,7 @@ def _read(path: Path, options: Options, log: Log) -> Reading:
         found = layout.find_table(source(path, options, log), options, log)
         options.check_names(found.names)
         table, spelt, limits = values.convert(found, options, log)
+        summaries.check_last_row(table, int(found.grid.rows[-1]), options, log)
         attrs = {"units": found.units, **limits}
     codes.check_codes(table, options, log, labelled)
     if log.problems:

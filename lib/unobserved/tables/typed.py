@@ -12,19 +12,12 @@ import pandas as pd
 from unobserved.core.errors import InputError, listing, option
 from unobserved.core.frames import as_table
 from unobserved.core.levels import level_name
-from unobserved.tables.codes import code_numbers
+from unobserved.tables.codes import NO_ANSWER, code_numbers
 from unobserved.tables.options import Log, Options, check_size, counted
 
 #: pyreadstat's name for each format.
 LABELLED = {".sav": "sav", ".zsav": "sav", ".por": "por", ".dta": "dta", ".xpt": "xport"}
 LABELLED[".sas7bdat"] = "sas7bdat"
-
-_NO_ANSWER = re.compile(
-    r"(?i)[\W\d]*(refus\w+|.*(don.?t|do not) know|d\.?k|n\.?/?a|no (answer|response|data)|missing"
-    r"|not (applicable|asked|answered|stated|ascertained|available|known|in universe)|niu|unknown"
-    r"|inap\w*|skip\w*|prefer not.*|declined|keine angabe|wei(ß|ss) nicht|verweigert|ne sait pas"
-    r"|no (sabe|contesta))\b.*"
-)
 
 
 def from_parquet(path: Path, options: Options, log: Log) -> pd.DataFrame:
@@ -65,7 +58,7 @@ def from_labelled(path: Path, options: Options, log: Log) -> tuple[pd.DataFrame,
         column = table[name].mask(
             table[name].map(labels).astype("str").str.casefold().isin(declared)
         )
-        answers = {code: label for code, label in labels.items() if not _NO_ANSWER.fullmatch(label)}
+        answers = {code: label for code, label in labels.items() if not NO_ANSWER.fullmatch(label)}
         worded = all(
             re.search(r"\w", label) and label != level_name(c) for c, label in answers.items()
         )

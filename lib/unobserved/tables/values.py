@@ -17,7 +17,7 @@ from unobserved.core.errors import listing, option, quote_cell
 from unobserved.core.names import name_hint
 from unobserved.numerics.arrays import Floats, Ints, Mask
 from unobserved.tables import spelling
-from unobserved.tables.codes import code_numbers
+from unobserved.tables.codes import NO_ANSWER, code_numbers
 from unobserved.tables.grid import Grid
 from unobserved.tables.layout import Table
 from unobserved.tables.options import Log, Options, counted
@@ -32,7 +32,7 @@ _ONE_WAY = re.compile(r"[.,](\d\d?|\d{4,})\b|(?<!\d)0[.,]")
 _MONTH = re.compile(r"\d\d?\.(19|20)\d\d\b")
 _FLAG = r"^(.*\d|:)( ?\*+| ?†| [bcdefnpruz]{1,3}| [sBEJ])$"  # as statistical offices and labs use
 _NOT_ONLY_WORDS = r"(?i)^\W*[\d０-９][^/:-]*(e-\d+)?$|[<>(≤≥＜＞]|than |^(true|false)$"
-_NO_ANSWER = r"(?i)^([-–—?*x]+|missing|unknown|refused|don.t know|n\.?[rs]\.?|k\. ?a\.)$"
+_DASHES = re.compile(r"[-–—?*x]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +204,10 @@ def _survey(
         numbers
         and (
             (many_values and (strays <= numbers or stray.sum() <= 3))
-            or matches(cells.filter(stray), _NO_ANSWER).all()
+            or all(
+                _DASHES.fullmatch(c) or NO_ANSWER.fullmatch(c)
+                for c in cells.filter(stray)[:9].to_pylist()
+            )
         )
     )
     labels = (not limited.any() and spelling.is_label(cells)) or (
@@ -242,7 +245,9 @@ def _text(name: str, text: pa.Array, cells: pa.Array, grid: Grid, log: Log) -> p
 
 
 def _witness(column: _Numeric) -> list[Witness]:
-    needs = [mark for mark in ".," if (column.reads[mark] & ~column.reads[OTHER[mark]]).any()]
+    needs: list[str | None] = [
+        mark for mark in ".," if (column.reads[mark] & ~column.reads[OTHER[mark]]).any()
+    ]
     marked = (matches(column.figures, "[.,]") & column.reads["."]).any()
     limits = bool(np.isin(column.kind, [Cell.BELOW, Cell.ABOVE]).any())
     witnesses = []
