@@ -52,6 +52,7 @@ FORMS = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
+    "dos end of file": CLEAN + "\x1a",
     "no last line end": CLEAN.strip(),
     "title": "Household survey, 2020\n\n" + CLEAN,
     "padded title": "Household survey,,,,\nExported,2020-01-01,,,\n,,,,\n" + CLEAN,

@@ -103,7 +103,8 @@ def _apart(code: float, count: int, rest: Floats, others: int) -> bool:
     if -10 < code < 0:  # a lone negative among counts or answers
         return whole and count >= 2 and bool(rest.min() >= 0)
     if 0 <= code < 10:  # past the end of a short scale
-        return whole and count >= 3 and len(rest) == span + 1 and code - rest[-1] >= 3
+        scale = whole and len(rest) == span + 1 and (code == 9 or rest[0] == 1)
+        return bool(scale and count >= 3 and code - rest[-1] >= 3)
     if code < 0 and (rest.min() >= 0 or (count >= 3 and code < -99)):
         return True
     if (rest % 10 >= 9).mean() > 0.5:  # prices

@@ -74,6 +74,8 @@ def _decode(raw: bytes, given: str | None, log: Log) -> str:
         raise InputError(f"There is no encoding {given!r}. Check its spelling.") from None
     except UnicodeError:
         text = "\0"
+    if "\x1a" in text[-3:]:  # the mark with which DOS ended a file
+        text = text[: text.rindex("\x1a")]
     if "\0" in text:
         raise InputError(f"It is not text in {encoding or 'UTF-8'}. Save it as UTF-8, or {remedy}.")
     if not given and not str(encoding).lower().startswith("utf"):

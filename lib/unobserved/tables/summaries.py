@@ -20,9 +20,8 @@ _LIMITS = {
     r"|mrl|pql|nachweisgrenze|检出限",
     "upper_limits": r"(upper|max(imum|\.)?) (detection )?limits?|udl|ulo[dq]",
 }
-_TOTAL = (
-    r"(grand |sub-? ?)?(totals?|sum|summe|gesamt)|.+ (sub)?total|insgesamt|totale|合计|总计|小计"
-)
+_PLAIN_TOTAL = r"(grand |sub-? ?)?(totals?|sum|summe|gesamt)|insgesamt|totale|合计|总计|小计"
+_TOTAL = f"{_PLAIN_TOTAL}|.+ (sub)?total"
 _STATISTIC = (
     r"(arithmetic |geometric )?mean|average|avg|median|(std|st|standard)\.? ?(dev\w*|err\w*)|std"
     r"|minimum|maximum|variance|mittelwert|moyenne|promedio|平均值?|均值"
@@ -85,7 +84,9 @@ def without_summaries(grid: Grid, rows: Ints, where: list[int], options: Options
         ends = [maybe < inner[0], maybe > inner[-1]]
         names = np.array(labels.to_pylist())
         level = np.isin(names, names[~ends[0] & ~ends[1]])
-        chosen = total & (total.sum() <= max(1, 0.3 * len(rows)))
+        # "North total" is one of several, or last. Alone in the middle, it is somebody's name.
+        named = total.sum() == 1 and not (_labelled(labels, _PLAIN_TOTAL) | ends[1])[total].any()
+        chosen = total & (total.sum() <= max(1, 0.3 * len(rows)) and not named)
         for end in ends:
             if ((sure & ~level) | chosen)[end].any() or len(set(names[end & ~level])) > 2:
                 chosen |= end

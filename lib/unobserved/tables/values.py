@@ -171,7 +171,8 @@ def _plain(
 
 
 def _holds(cells: pa.Array, mark: str) -> bool:
-    return bool(pc.any(pc.match_substring(cells, mark)).as_py())
+    anywhere = mark.encode() in bytes(cells.buffers()[2] or b"")  # far quicker, and usually enough
+    return anywhere and bool(pc.any(pc.match_substring(cells, mark)).as_py())
 
 
 def _survey(
@@ -200,15 +201,11 @@ def _survey(
     numbers, strays = counts[number].sum() + known.sum(), counts[stray].sum()
     limited = np.isin(kind, [Cell.BELOW, Cell.ABOVE]) & ~stray
     many_values = number.sum() + len(np.unique(typed[known])) > 12
-    plausible = strays <= min(numbers, max(2, numbers / 20)) or (
-        numbers
-        and (
-            (many_values and (strays <= numbers or stray.sum() <= 3))
-            or all(
-                _DASHES.fullmatch(c) or NO_ANSWER.fullmatch(c)
-                for c in cells.filter(stray)[:9].to_pylist()
-            )
-        )
+    odd = cells.filter(stray)[:9].to_pylist()
+    plausible = (
+        strays <= min(numbers, max(2, numbers / 20))
+        or (many_values and (strays <= numbers or len(odd) <= 3))
+        or (numbers and all(_DASHES.fullmatch(each) or NO_ANSWER.fullmatch(each) for each in odd))
     )
     labels = (not limited.any() and spelling.is_label(cells)) or (
         (strays or flagged.any()) and name_hint(name) == "id"
