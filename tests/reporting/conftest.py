@@ -135,7 +135,7 @@ const hides = (box) => getComputedStyle(box).overflowX !== "visible";
 const before = (box) => (box.closest(".dt-layout-table") ?? box).previousElementSibling;
 const cued = (box) => before(box)?.matches(".scroll-cue");
 const boxes = [...document.querySelectorAll("body *")].filter((box) => box.checkVisibility());
-const small = boxes.filter((box) => box.matches("img[width='700']") && box.width < 560);
+const small = boxes.filter((box) => box.src && box.width < 0.8 * box.getAttribute("width"));
 const cut = boxes.filter((box) => wide(box) && hides(box) && !cued(box) && box.clientWidth > 1);
 return [...cut, ...small].map((box) => box.outerHTML.slice(0, 200));
 """

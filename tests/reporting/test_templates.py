@@ -36,6 +36,7 @@ def check(inspect, pdf_text, tmp_path):
         text = inspect(run.page)
         assert all(name in text for name in (A, B, C, FILE))
         assert "above the header" in text
+        assert "report.pdf: " in text
         assert "{{< env HOME >}}" in " ".join(pdf_text(run.path / "report.pdf").split())
         for name in ("report.html", "report.ipynb", "run.json"):
             content = (run.path / name).read_text()

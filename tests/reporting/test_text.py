@@ -56,6 +56,11 @@ def test_numbers_read_as_people_write_them():
 
     values = {"a": np.float64(0.123456), "b": 12345, "c": -0.001, "d": ["x", "y", "z"], "e": np.nan}
     assert unescape(prose("{a} {b} {c:.1f} {d} {e}", **values)) == "0.123 12,345 0.0 x, y and z –"
+    counts = "{a} {a:row|rows}, {b} {b:row|rows}, {c} {c:is|are}"
+    assert unescape(prose(counts, a=1, b=2300, c=["x"])) == "1 row, 2,300 rows, x is"
+    spans = prose("{a:range.2f}; {b:range.2f}", a=[0.651, np.nan, 0.649], b=pd.Series([0.7, -0.2]))
+    assert unescape(spans) == "0.65; −0.20 to 0.70"
+    assert unescape(prose("{e}", e=uo.InputError("Row «Ann» is odd"))) == "Row «…» is odd"
     table = unescape((grid := Grid(pd.DataFrame({"v": [-1.23456, 20.5] * 30}))).markdown())
     assert "| −1.2 |" in table
     assert "40 of 60 rows" in grid.cut()

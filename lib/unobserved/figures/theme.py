@@ -10,6 +10,7 @@ import seaborn as sns
 from cycler import cycler
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from PIL import Image, ImageOps
 
 P = ParamSpec("P")
 
@@ -59,9 +60,14 @@ class ThemedFigure(Figure):
             super().savefig(*args, **kwargs)
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
-        return buffer.getvalue(), {"width": round(100 * self.get_figwidth())}
+        """The picture, less any blank margin at its sides, for which a phone has no room."""
+        drawn, cropped = io.BytesIO(), io.BytesIO()
+        self.savefig(drawn, format="png", dpi=150, pil_kwargs={"compress_level": 0})
+        picture = Image.open(drawn).convert("RGB")
+        left, _, right, _ = ImageOps.invert(picture).getbbox() or (0, 0, picture.width, 0)
+        picture = picture.crop((max(left - 6, 0), 0, min(right + 6, picture.width), picture.height))
+        picture.save(cropped, "png")
+        return cropped.getvalue(), {"width": round(picture.width / 1.5)}
 
 
 def themed(draw: Callable[P, Figure]) -> Callable[P, Figure]:

@@ -18,7 +18,7 @@ from unobserved.core.errors import InputError, UnobservedWarning, without_cells
 from unobserved.core.frames import match_name
 from unobserved.core.shipped import DATA
 from unobserved.reporting import exhibits, search
-from unobserved.reporting.inputs import note_input
+from unobserved.reporting.inputs import map_text, note_input
 from unobserved.reporting.ledger import Folder, Ledger
 from unobserved.reporting.provenance import (
     OUTPUT_VARIABLE,
@@ -345,7 +345,8 @@ class Page:
         return path
 
     def _is_input(self, path: Path) -> bool:
-        named = [value for value in self._settings.values.values() if isinstance(value, str)]
+        named: list[str] = []
+        map_text(named.append, self._settings.values)
         return any(_is_same(path, file) for file in [*self._ledger.inputs(), *named])
 
     def _show_warning(self, message: Any, category: type[Warning], *rest: Any, **kw: Any) -> None:

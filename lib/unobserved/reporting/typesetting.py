@@ -71,6 +71,10 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
                 "render", "report.ipynb", "--no-execute", "--to", form, folder=folder, strict=ours
             )
             pages[name] = (folder / name).read_bytes()
+    if job.html and job.pdf:  # the kernel, which listed the run's files, did not know of this one
+        last = b'<li><a href="run.json">'
+        pdf = b'<li><a href="report.pdf">report.pdf</a>: This report, to print.</li>'
+        pages["report.html"] = pages["report.html"].replace(last, pdf + last)
     if job.html:
         pages["report.html"] = _with_scripts(pages["report.html"], notebook)
     return pages
