@@ -90,7 +90,8 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     reading = read(Path(path).expanduser(), **options)
     if reading.notes:
         reading.table.attrs["notes"] = reading.notes
-    return reading.table
+    reading.spelt.clear()
+    return _released(reading).table
 
 
 def read(path: Path, **given: Any) -> Reading:
@@ -99,7 +100,7 @@ def read(path: Path, **given: Any) -> Reading:
     if not path.is_file():
         raise InputError(f"There is no file at {path}.")
     try:
-        return _read(path, options, Log())
+        return _released(_read(path, options, Log()))
     except InputError as error:
         raise type(error)(f"Cannot read {path.name}. {error}") from None
     except _DAMAGE as error:
@@ -108,6 +109,13 @@ def read(path: Path, **given: Any) -> Reading:
             f"Cannot read {path.name} as a {path.suffix.lower() or 'text'} file ({cause}). Check "
             "that its name fits its format, or save it again."
         ) from error
+
+
+def _released(reading: Reading) -> Reading:
+    """Give back the memory of a large file's text, which Arrow would keep for its next use."""
+    if reading.table.size > 3_000_000:
+        pa.default_memory_pool().release_unused()
+    return reading
 
 
 def _read(path: Path, options: Options, log: Log) -> Reading:
