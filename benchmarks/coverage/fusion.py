@@ -18,6 +18,7 @@ from unobserved.fusion import Fusion, Split, Survey
 from unobserved.fusion.methods import shifted
 from unobserved.fusion.pooled import PooledDependence
 from unobserved.fusion.prior import DependencePrior
+from unobserved.imputation.pooling import rubin
 
 SPLITS = 5
 
@@ -31,6 +32,7 @@ def run(check: Path | None) -> Iterator[Row]:
     hobbies = surveys["Hobbies"]
     yield from by_joint_rows("Hobbies made independent", independent(hobbies), priors["Hobbies"])
     yield from under_designs(hobbies)
+    yield from pooled_files(hobbies, priors["Hobbies"])
     for name in ("ANES 2012", "ANES 2020") if check else ("Hobbies",):
         yield from net_reach(name, surveys[name], priors[name])
 
@@ -102,6 +104,31 @@ def under_designs(survey: Survey, rows: int = 2000, samples: int = 40) -> Iterat
         cells = [uo.fuse(*map(draw, sides), **options).tidy() for _ in range(samples)]
         held = np.mean([covered(each, truth, "sampling_") for each in cells])
         yield Row(f"Hobbies, {rows:,} rows a file, {name}: in 95% sampling intervals", "%", held)
+
+
+def pooled_files(survey: Survey, prior: DependencePrior, samples: int = 6) -> Iterator[Row]:
+    """Each pair's difference in shares, by Rubin's rules over ten fused files."""
+
+    def differences(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        b, m = (table[names].to_numpy(float) for names in (survey.left, survey.right))
+        shares = [(b.T @ group / group.sum(axis=0), group.sum(axis=0)) for group in (m, 1 - m)]
+        variance = sum(share * (1 - share) / count for share, count in shares)
+        return (shares[0][0] - shares[1][0]).ravel(), variance.ravel()
+
+    truth = differences(survey.data)[0]
+    for rows, share in {"none": 0, "a tenth": 0.1}.items():
+        held = []
+        for seed in range(samples):
+            people = survey.data.sample(3000, replace=True, random_state=seed)
+            fusion = with_prior(replace(survey, data=people).split(share), prior)[1]
+            estimates, variances = zip(*map(differences, fusion.impute(10, rng=seed)))
+            cells = rubin(pd.DataFrame(estimates), list(variances)).tidy()
+            held.append(covered(cells, pd.DataFrame(truth)))
+        yield Row(
+            f"Hobbies, {rows} jointly observed: pooled fused files' 95% intervals",
+            "%",
+            np.mean(held),
+        )
 
 
 def net_reach(name: str, survey: Survey, prior: DependencePrior) -> Iterator[Row]:

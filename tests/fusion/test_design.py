@@ -53,6 +53,15 @@ def test_copies_within_a_cluster_add_no_information(files, method):
     assert (naive / single).mean(axis=None) < 0.65
 
 
+def test_copies_within_a_cluster_do_not_make_files_differ(files):
+    once = [table.assign(home=np.arange(len(table))) for table in files[:2]]
+    single, copies = (
+        uo.fuse(*[pd.concat([table] * times) for table in once], cluster="home").comparison
+        for times in (1, 4)
+    )
+    np.testing.assert_allclose(copies["p_value"], single["p_value"], atol=0.02)
+
+
 def test_clusters_are_found_from_answers_in_words(files):
     left = pd.concat([files[0].assign(household=np.arange(len(files[0])))] * 3)
     left[["b0", "b1", "b2"]] = np.where(left[["b0", "b1", "b2"]], "yes", "no")

@@ -31,6 +31,11 @@ def test_a_level_in_one_file_is_reported_and_gets_the_average(level):
     assert fit.comparison.loc[0, ["left_only", "right_only"]].tolist() == [0, 0.25]
 
 
+def test_a_level_of_one_row_is_noted_without_a_warning(files):
+    right = stray(files[1], "region", "abroad")
+    assert "'abroad' in 0.08% of the right file" in uo.fuse(files[0], right).describe()
+
+
 def test_a_range_in_one_file_is_reported(files):
     left, right, _ = files
     left = left.query("age < 60")

@@ -11,11 +11,16 @@ from unobserved.fusion.models import Models, SideModel, effective_size
 from unobserved.numerics.arrays import Floats, Ints, Mask
 
 _BINS = 10
+_TRIVIAL = 0.003  # of a file's weight
 _OTHERS = {"left": ["right"], "right": ["left"], "both": ["left", "right"]}
 
 
-def warn_of_strays(surveys: Surveys) -> None:
-    """Report each level or range that only one file has, with the share of its rows."""
+def report_strays(surveys: Surveys) -> list[str]:
+    """Warn of each level or range that only one file has, with the share of its rows.
+
+    Levels with too few rows to matter are returned as notes instead.
+    """
+    notes = []
     for variable in surveys.variables:
         for side, rows in surveys.files.items():
             w, others = surveys.weights[rows], " or ".join(_OTHERS[side])
@@ -23,11 +28,17 @@ def warn_of_strays(surveys: Surveys) -> None:
             if alone.any():
                 levels = listing(np.array(variable.levels)[alone])
                 share = np.average(alone[variable.codes[rows]], weights=w)
-                warn(
+                note = (
                     f"{variable.name!r} is {levels} in {share:.2%} of the {side} file, and never "
-                    f"in the {others} file. A model that has not seen a level gives it the average "
-                    "effect of the others. If it is another level's spelling, recode it."
+                    f"in the {others} file."
                 )
+                if share < _TRIVIAL:
+                    notes.append(note)
+                else:
+                    warn(
+                        f"{note} A model that has not seen a level gives it the average effect of "
+                        "the others. If it is another level's spelling, recode it."
+                    )
             # Even like files have a few rows past each other's extremes.
             fewest = min(each.stop - each.start for each in surveys.files.values())
             if beyond is not None and beyond.sum() >= 5 and beyond.mean() > min(12 / fewest, 0.5):
@@ -36,6 +47,7 @@ def warn_of_strays(surveys: Surveys) -> None:
                     f"{np.average(beyond, weights=w):.2%} of the {side} file, where the models "
                     "extrapolate. Check its units, or keep to the range that the files share."
                 )
+    return notes
 
 
 def _strays(surveys: Surveys, variable: CommonVariable, side: str) -> tuple[Mask, Mask | None]:
@@ -77,6 +89,7 @@ def compare_files(surveys: Surveys) -> pd.DataFrame:
     ):
         left, right = shares[list(sides)].query("left + right > 0").to_numpy().T
         chi_square = np.sum((left - right) ** 2 / (sizes @ [left, right])) * sizes.prod()
+        chi_square /= _design_effect(surveys, variable)
         record = {
             "variable": variable.name,
             "kind": "levels" if variable.numbers is None else "number",
@@ -89,6 +102,23 @@ def compare_files(surveys: Surveys) -> pd.DataFrame:
             record[f"{side}_only"] = np.average(touched, weights=surveys.weights[rows])
         records.append(record)
     return pd.DataFrame(records)
+
+
+def _design_effect(surveys: Surveys, variable: CommonVariable) -> float:
+    """Rao and Scott's: what clusters multiply the variance of the levels' shares by, on average."""
+    codes, effects = variable.binned(_BINS)[0], []
+    for side in ("left", "right"):
+        sample, rows = surveys.samples[side], surveys.files[side]
+        if sample.cluster is None:
+            effects.append(1.0)
+            continue
+        w, totals = surveys.weights[rows], np.zeros((sample.clusters, codes.max() + 1))
+        np.add.at(totals, (sample.cluster, codes[rows]), w)
+        shares = totals.sum(axis=0) / w.sum()
+        deviations = sample.deviations(totals - np.outer(totals.sum(axis=1), shares))[:, shares > 0]
+        ratios = np.sum(deviations**2, axis=0) / shares[shares > 0] / (w @ w)
+        effects.append(max(float(ratios.sum()) / max(len(ratios) - 1, 1), 1))
+    return float(np.mean(effects))
 
 
 def describe_targets(fit: SideModel) -> pd.DataFrame:

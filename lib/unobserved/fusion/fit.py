@@ -21,7 +21,7 @@ from unobserved.core.errors import (
 )
 from unobserved.core.sample import AUTO
 from unobserved.fusion.data import read_surveys
-from unobserved.fusion.diagnostics import warn_of_strays
+from unobserved.fusion.diagnostics import report_strays
 from unobserved.fusion.learners import check_learner, fit_side
 from unobserved.fusion.methods import METHODS, MethodOptions
 from unobserved.fusion.models import Models
@@ -156,7 +156,7 @@ def fuse(
     check_limit(
         "cells times draws", cells * draws, MAX_DRAWN_CELLS, "Name fewer targets, or lower draws."
     )
-    warn_of_strays(surveys)
+    notes = report_strays(surveys)
 
     seed, chosen = int(rng.integers(2**63)), METHODS[method]
     # Methods that count on the right file's own answers use its model only for their intervals.
@@ -179,7 +179,7 @@ def fuse(
                 "correlation."
             )
     conditional, joint, lift = (tables.frame(tables.table(name)) for name in Tables.NAMES)
-    return Fusion(conditional, joint, lift, method, level, rho, draws, tables)
+    return Fusion(conditional, joint, lift, method, level, rho, draws, tables, notes)
 
 
 def _check_method(method: str, learner: Any, both: object) -> None:

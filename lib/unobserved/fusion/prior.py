@@ -27,7 +27,7 @@ _K1, _K2 = 0.03, 0.2  # they silence the rule where x explains little
 _HALVING = 0.05  # where x explains this much, the variance of R about μ is halved
 _RICH = 0.1  # and past this, it falls no further
 _LEAST = 0.05  # for h: targets that are unrelated may still be related to the other side
-_UNSEEN = {False: 0.2, True: 0.4}  # h before any pair is seen, for a category and for an amount
+_UNSEEN = {False: 0.2, True: 0.5}  # h before any pair is seen, for a category and for an amount
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class DependencePrior:
 
     factor: float = 0.63  # β₁
     explained: float = 1.85  # β₂
-    spread: float = 0.61  # the standard deviation about μ, in units of `Suggestions.scales`
+    spread: float = 0.59  # the standard deviation about μ, in units of `Suggestions.scales`
 
     def scaled(self, times: float) -> Self:
         """A prior that is so many `times` as wide. A narrower one also expects less."""

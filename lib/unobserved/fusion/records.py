@@ -8,8 +8,8 @@
        p_b(x) + R C_m⁻¹ e_m + noise,
 
    which is what the models expect of a recipient with residuals e_m. Few donors cannot follow many
-   targets closely, so the draws are moved and the assignment repeated, until the donors' answers
-   covary with x and with e_m as the models say.
+   targets closely, so the draws are tilted by the shortfall of the classes dealt so far, until the
+   donors' answers covary with x and with e_m as the models say.
 """
 
 from collections.abc import Iterator
@@ -33,7 +33,8 @@ from unobserved.numerics.arrays import Floats, Ints
 _TREE_ROWS = 20_000
 _TREE_OUTPUTS = 24
 _BATCH = 64  # recipients in one assignment
-_PASSES = 5
+_PASSES = 3
+_CATCH_UP = 0.12  # a shortfall is made up over this share of the recipients
 
 Singles = NDArray[np.float32]
 
@@ -167,25 +168,31 @@ class Matcher:
             for leaf in np.split(order, np.flatnonzero(np.diff(leaves[order])) + 1)
             for batch in np.array_split(leaf, -(-len(leaf) // _BATCH))
         ]
-        known = self._known * surveys.weights[surveys.files["right"]].astype(np.float32)
-        inverse = np.linalg.pinv((known @ known.T).astype(float), 1e-5, hermitian=True)
-        noise = rng.standard_normal(expected.shape, np.float32)
-        wanted, best, least = expected + noise, donors, np.inf
+        known = self._known.T * surveys.weights[surveys.files["right"], None].astype(np.float32)
+        terms = len(self.models.right.basis.axes)
+        for batch in batches:  # no exchange can alter a batch's own mean at its x
+            known[batch, :terms] -= known[batch, :terms].mean(axis=0)
+        values, vectors = np.linalg.eigh((known.T @ known).astype(float))
+        kept = values > 1e-5 * max(values[-1], 1)
+        known = known @ (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+        # The best of a batch follows a move in the draws about this closely.
+        size = max(len(donors) / len(batches), 2)
+        response = min(float(np.sqrt(np.log(size) / expected.shape[1])), 1)
+        wanted = expected + response * rng.standard_normal(expected.shape, np.float32)
         for _ in range(_PASSES):
-            donors, answers = donors.copy(), self._answers[donors]
-            for batch in batches:
-                offers = answers[batch] - answers[batch].mean(axis=0)
-                gains = (wanted[batch] - wanted[batch].mean(axis=0)) @ offers.T
-                donors[batch] = donors[batch[linear_sum_assignment(gains, maximize=True)[1]]]
-            misses = expected - self._answers[donors]
-            score = known @ misses
-            step = inverse @ score
-            if (gap := np.vdot(score, step)) < least:
-                best, least = donors, gap
-            # The answers follow a move in the draws about as closely as they follow the noise.
-            response = np.clip(-np.mean(noise * misses), 0.1, 1)
-            wanted += known.T @ (step / response).astype(np.float32)
-        return best
+            shortfall, tilt = np.zeros((2, known.shape[1], expected.shape[1]), np.float32)
+            for turn in rng.permutation(len(batches)):
+                batch = batches[turn]
+                answers, own = self._answers[donors[batch]], known[batch]
+                gains = (wanted[batch] + own @ shortfall / _CATCH_UP) @ (
+                    answers - answers.mean(axis=0)
+                ).T
+                dealt = linear_sum_assignment(gains, maximize=True)[1]
+                donors[batch] = donors[batch[dealt]]
+                tilt += shortfall * (len(batch) / len(donors) / _CATCH_UP)
+                shortfall += own.T @ (expected[batch] - answers[dealt])
+            wanted += known @ tilt
+        return donors
 
 
 def _check_uses(max_uses: int | None, donors: int, recipients: int) -> None:

@@ -63,6 +63,7 @@ class Fusion(Result):
     rho: float
     draws: int
     _tables: Tables = field(repr=False)
+    _notes: list[str] = field(repr=False)
 
     @property
     def assumes_independence(self) -> bool:
@@ -166,6 +167,7 @@ class Fusion(Result):
             said.append("The dependence between the sides is inferred, as nobody answered both.")
         if self.unused:
             said.append(f"Not used: {listing(self.unused)}.")
+        said += self._notes[:3]
         return " ".join(said if self.converged else [*said, "Some models did not settle."])
 
     @cached_property
