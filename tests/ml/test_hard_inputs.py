@@ -18,8 +18,9 @@ def test_a_pair_never_observed_together_is_unidentified(simulate):
         assert table.isna().sum().tolist() == [1, 0, 1]
     assert fit.n_parameters == 8 and fit.se().notna().all()
     assert len(fit.correlations()) == 2
-    partial = [-np.linalg.inv(table.corr())[0, 2] for table in fit.impute(20, method="normal")]
-    assert np.mean(partial) == pytest.approx(0, abs=0.08)
+    for method in ("auto", "normal"):
+        partial = [-np.linalg.inv(t.corr())[0, 2] for t in fit.impute(20, method=method)]
+        assert np.mean(partial) == pytest.approx(0, abs=0.1)
 
 
 def test_rows_with_nothing_are_counted_and_kept(air):

@@ -141,3 +141,13 @@ def test_a_report_leaves_out_the_columns_that_would_stop_a_fit(air):
     names, left_out = estimable(odd, reserved=["Day"])
     assert names == ["Ozone", "Solar.R", "Wind", "Temp", "Month"]
     assert set(left_out) == {"total", "flat", "few"}
+
+
+def test_rows_with_no_response_need_no_regressor_until_they_are_imputed(whole):
+    table = whole.head(300).copy()
+    table.loc[:49, ["y", "g"]] = np.nan
+    fit, rest = (uo.fit_ml(rows, "y ~ x + g") for rows in (table, table.iloc[50:]))
+    assert (fit.n_empty, fit.n_dropped, fit.loglik) == (50, 0, pytest.approx(rest.loglik))
+    np.testing.assert_allclose(fit.se(), rest.se())
+    done = fit.impute(3)
+    assert len(done) == 3 and done[2].notna().all(axis=None)

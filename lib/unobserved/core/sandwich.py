@@ -156,7 +156,9 @@ def sandwich(
     for places, _ in regressions:
         corrected[places] = True
     factor = (sample.clusters - 1) / sample.clusters  # which leverage allows for in its own way
+    active = 0  # the clusters that have any say
     for first, totals in _totals(influence, sample, count):
+        active += int(totals.any(axis=1).sum())
         for places, leverage in regressions:
             totals[:, places] = leverage.adjust(totals[:, places], first)
         if sample.strata is not None:
@@ -166,7 +168,10 @@ def sandwich(
         totals *= totals
         fourth += np.einsum("ij,ij->j", totals, totals)
 
-    df, borrowed = np.full(count, sample.clusters - 1.0), np.zeros(count, dtype=bool)
+    most = max(1.0, active - 1.0)
+    if active < 2:
+        cov[:] = np.nan
+    df, borrowed = np.full(count, most), np.zeros(count, dtype=bool)
     for places, leverage in regressions:
         df[places] = leverage.df
         if len(leverage.exact):
@@ -177,8 +182,8 @@ def sandwich(
     with np.errstate(divide="ignore", invalid="ignore"):
         shown = 3 * cov.diagonal() ** 2 / fourth - 2  # a normal t_c has E t⁴ = 3 (E t²)²
     df = np.fmin(df, np.maximum(shown, _FEWEST_SHOWN))
-    df *= sample.df / max(1, sample.clusters - 1)  # each stratum costs one
-    return Variance(cov, np.maximum(df, 1), sample.df, borrowed)
+    left = sample.df / max(1, sample.clusters - 1)  # each stratum costs one
+    return Variance(cov, np.maximum(df * left, 1), max(most * left, 1), borrowed)
 
 
 def least_squares_variance(x: Floats, residuals: Floats, sample: Sample) -> Variance:

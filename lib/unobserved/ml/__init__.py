@@ -5,6 +5,8 @@ covariance, common regressors, seemingly unrelated regressions and shared coeffi
 choices of H_k. ECM (Meng and Rubin 1993) climbs to the maximum by filling each gap with its
 conditional mean, and adding back the conditional covariance that this leaves out.
 
+Its standard errors are a sandwich, which holds under unequal variances, weights and clusters.
+
 The one assumption that the data cannot check is that cells are *missing at random*: whether a cell
 is missing may depend on what was observed, but not on its own value. Returns before a listing
 qualify. Values removed for passing a threshold do not, and bias every estimate.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError, check_count, check_limit, option
+from unobserved.core.errors import InputError, check_limit, option
 from unobserved.core.frames import find_columns, to_numbers
 from unobserved.core.levels import find_gaps
 from unobserved.imputation.completed import DrawnTables, Imputations, with_values
@@ -71,7 +71,6 @@ def complete(
     rng: np.random.Generator,
 ) -> Imputations:
     """`count` completed tables, from one solution or from one each."""
-    check_count("imputations", count)
     cells = count * len(cases.table) * len(cases.regressors.responses)
     check_limit("cells in the completed tables", cells, MAX_IMPUTED_CELLS, "Ask for fewer.")
     if any(each.collapsed for each in solutions):
@@ -165,7 +164,7 @@ def _normal_draws(
     """One table for each (coef, cov). A row that lacks a regressor keeps its gaps."""
     table, regressors, y = cases.table, cases.joint.regressors, cases.y
     gaps = np.isnan(y)
-    gaps[np.isnan(regressors.x).any(axis=1)] = False
+    gaps[cases.lacking] = False
     names = cases.joint.modelled
     places = {name: np.flatnonzero(own) for name, own in zip(names, gaps.T) if own.any()}
     draws = {name: np.empty((len(parameters), len(rows))) for name, rows in places.items()}

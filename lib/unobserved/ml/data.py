@@ -1,6 +1,6 @@
 """From a table and a model to the arrays that are fitted."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,11 +11,12 @@ import pandas as pd
 from unobserved.core.columns import Kinds
 from unobserved.core.design import Model
 from unobserved.core.errors import InputError, listing, option, warn
+from unobserved.core.evidence import FEW_GROUPS
 from unobserved.core.frames import to_numbers
 from unobserved.core.levels import find_gaps
 from unobserved.core.sample import Sample
-from unobserved.ml.joint import Joint
-from unobserved.ml.regressors import Regressors
+from unobserved.ml.joint import Joint, join
+from unobserved.ml.regressors import Regressors, from_model
 from unobserved.numerics.arrays import Floats, Mask
 
 
@@ -43,9 +44,14 @@ class Cases:
         return self.joint.extend(own, self.table)
 
     @cached_property
+    def lacking(self) -> Mask:
+        """The rows that lack a regressor which has not joined the responses."""
+        return np.isnan(self.joint.regressors.x).any(axis=1)
+
+    @cached_property
     def used(self) -> Mask:
         """The rows that are fitted, whether or not they have a response."""
-        used = ~np.isnan(self.joint.regressors.x).any(axis=1)
+        used = ~self.lacking
         if self.complete_rows:
             used &= self.present.all(axis=1)
         return used if self.sample.weights is None else used & (self.sample.weights > 0)
@@ -73,7 +79,7 @@ def report_left_out(cases: Cases) -> None:
     """Warn of any rows that are left out for lacking a regressor."""
     if cases.used.all():
         return
-    lacking, design = np.isnan(cases.joint.regressors.x).any(axis=1), cases.regressors.design
+    lacking, design = cases.lacking, cases.regressors.design
     named, remedy = "in the design", "To keep them, give the model as a formula."
     if design:
         named = listing(name for name in design.columns if find_gaps(cases.table[name]).any())
@@ -88,18 +94,29 @@ def report_left_out(cases: Cases) -> None:
         )
 
 
-def drop_lost_levels(
-    table: pd.DataFrame, model: Model, used: Mask, read: Callable[[pd.DataFrame], Model]
-) -> tuple[Model, pd.DataFrame]:
-    """The model and table without any level that only the rows left out have."""
-    lost: dict[Hashable, pd.Series] = {}
-    for name in model.design.levels if used.any() and not used.all() else ():
+def report_few_clusters(cases: Cases) -> None:
+    """Warn if only a few clusters have a response."""
+    sample = cases.sample
+    if sample.cluster is None:
+        return
+    if (
+        count := np.count_nonzero(np.bincount(sample.cluster, cases.present.any(axis=1)))
+    ) < FEW_GROUPS:
+        warn(
+            f"There are only {count} clusters of {sample.names['cluster']!r}. Intervals have as "
+            "few degrees of freedom, so they are wide, and rest on the clusters' being roughly "
+            "normal. If these are all the groups of interest, make it a regressor instead."
+        )
+
+
+def drop_lost_levels(cases: Cases, model: Model, read: Callable[[pd.DataFrame], Model]) -> Cases:
+    """The cases without any level that only the rows left out have."""
+    table, used = cases.table, cases.used
+    if used.all():
+        return cases
+    reduced, lost = table.copy(deep=False), False
+    for name in model.design.levels:
         seen = table[name].isin(table[name][used].unique())
         if (table[name].notna() & ~seen).any():
-            lost[name] = table[name].where(seen)
-    if not lost:
-        return model, table
-    reduced = table.copy(deep=False)
-    for name, column in lost.items():
-        reduced[name] = column
-    return read(reduced), reduced
+            reduced[name], lost = table[name].where(seen), True
+    return replace(cases, joint=join(from_model(read(reduced), reduced))) if lost else cases

@@ -184,8 +184,10 @@ def mcar_test(table: pd.DataFrame, columns: Formula = None, **options: Any) -> C
         basis = basis[:, sizes > 1e-7]
         statistic += ((basis.T @ errors[rows]) ** 2).sum()
         df += basis.shape[1] * widths[g]
-        for column in basis.T if signs else ():
-            simulated += signs.squares(places[rows], column[:, None] * errors[rows])
+        if signs:
+            simulated += sum(
+                signs.squares(places[rows], q[:, None] * errors[rows]) for q in basis.T
+            )
 
     n, cells = solution.problem.n, patterns.counts @ widths
     p_value = chdtrc(df, statistic * (1 - (x.shape[1] - 1) / n)) if df > 0 else np.nan

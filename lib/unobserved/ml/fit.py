@@ -22,18 +22,17 @@ from unobserved.core.errors import (
 from unobserved.core.frames import as_table, find_columns, match_name
 from unobserved.core.levels import find_gaps
 from unobserved.core.sample import read_sample
-from unobserved.ml.auxiliary import read_auxiliary
-from unobserved.ml.data import Cases, drop_lost_levels, report_left_out
+from unobserved.ml.auxiliary import Auxiliary, read_auxiliary
+from unobserved.ml.data import Cases, drop_lost_levels, report_few_clusters, report_left_out
 from unobserved.ml.estimation import Settings, maximize, report_trouble
 from unobserved.ml.joint import confounded, join, linear_terms
-from unobserved.ml.regressors import Regressors, from_array, from_model
+from unobserved.ml.regressors import from_array, from_model
 from unobserved.ml.result import MLFit
 from unobserved.ml.solution import Solution
 from unobserved.numerics.arrays import Seed
 from unobserved.numerics.threads import single_threaded
 
 MAX_RESPONSES = 1_000
-FEW_CLUSTERS = 8
 
 
 @single_threaded
@@ -154,64 +153,76 @@ def fit_ml(
         responses=model.responses,
         taken=[*model.design.columns, *auxiliary],
     )
-    if sample.cluster is not None and sample.clusters < FEW_CLUSTERS:
-        warn(
-            f"There are only {sample.clusters} clusters of {sample.names['cluster']!r}. Intervals "
-            "have as few degrees of freedom, so they are wide, and rest on the clusters' being "
-            "roughly normal. If these are all the groups of interest, make it a regressor instead."
-        )
+    if design is None:
+        regressors = from_model(model, table)
+    else:
+        regressors = from_array(design, model.responses, len(table))
+    cases = Cases(table, sample, kinds, join(regressors), complete_rows)
+    report_few_clusters(cases)
 
-    def regressors(rows: pd.DataFrame) -> Regressors:
-        if design is None:
-            return from_model(model, rows)
-        return from_array(design, model.responses, len(rows))
-
-    cases = Cases(table, sample, kinds, join(regressors(table)), complete_rows)
-    gappy: list[Hashable] = []
-    if design is None and not cases.used.all():
-        if missing_regressors != "drop" and not complete_rows:
-            gappy = [name for name in model.design.columns if find_gaps(table[name]).any()]
-        if not gappy:
-            model, reduced = drop_lost_levels(table, model, cases.used, lambda t: read(t, formula))
-            cases = replace(cases, joint=join(regressors(reduced)))
-    if not gappy:
+    gappy = (
+        [] if cases.used.all() else [n for n in model.design.columns if find_gaps(table[n]).any()]
+    )
+    if complete_rows or missing_regressors == "drop" or not gappy:
         report_left_out(cases)
-
-    # Auxiliary columns help only through a full covariance. Any other is fitted after imputing.
-    extra, asked = [], settings
+        cases, gappy = drop_lost_levels(cases, model, lambda rows: read(rows, formula)), []
+    extra = []
     if auxiliary and not complete_rows:
         extra = read_auxiliary(table, auxiliary, model, kinds, cases.regressors.x, cases.y)
+
+    # Auxiliary columns help only through a full covariance. Any other is fitted after imputing.
+    asked = settings
     if extra and settings.form != "full":
         settings = replace(settings, covariance="full", start="filled")
     terms = _joining(cases, model, gappy, missing_regressors, settings)
+    imputing = None
     if gappy and not terms:
-        from unobserved.imputation.compatible import impute_compatible
-
-        tables = impute_compatible(
-            table,
-            model,
-            sample=sample,
-            auxiliary=[each.name for each in extra],
-            kinds=kinds,
-            imputations=imputations,
-            rng=rng,
+        imputing = functools.partial(_impute_regressors, cases, model, extra, settings)
+    if imputing is None:
+        joint = join(cases.regressors, terms, extra)
+        solutions = _maximize_each(
+            [replace(cases, joint=joint) if joint.joined else cases], settings
         )
-        fitted = [replace(cases, table=t, joint=join(regressors(t), (), extra)) for t in tables]
-    elif terms or extra:
-        fitted = [replace(cases, joint=join(cases.regressors, terms, extra))]
+    elif missing_regressors == "auto" and not extra and not cases.present[cases.lacking].any():
+        # The rows that lack a regressor have no response either, so only `impute` needs them.
+        cases = drop_lost_levels(cases, model, lambda rows: read(rows, formula))
+        solutions = _maximize_each([cases], settings)
     else:
-        fitted = [cases]
-    fit = MLFit(level, cases, _maximize_each(fitted, settings), settings)
+        solutions = imputing(imputations, rng)
+    fit = MLFit(level, cases, solutions, settings, imputing)
     if settings is asked:
         return fit
+
     check_count("imputations", imputations, least=2)
     method = "normal" if sample.cluster is None else "auto"  # normal draws know no clusters
-    completed = fit.impute(imputations, method=method, rng=rng)
-    fitted = [
-        replace(cases, table=t, joint=join(regressors(t) if gappy else cases.regressors))
-        for t in completed
+    completed = [
+        replace(
+            cases, table=each, joint=join(from_model(model, each) if gappy else cases.regressors)
+        )
+        for each in fit.impute(imputations, method=method, rng=rng)
     ]
-    return MLFit(level, cases, _maximize_each(fitted, asked), asked)
+    return MLFit(level, cases, _maximize_each(completed, asked), asked, None)
+
+
+def _impute_regressors(
+    cases: Cases, model: Model, extra: list[Auxiliary], settings: Settings, count: int, rng: Seed
+) -> tuple[Solution, ...]:
+    """A solution for each of `count` tables whose regressors are drawn to agree with the model."""
+    from unobserved.imputation.compatible import impute_compatible
+
+    tables = impute_compatible(
+        cases.table,
+        model,
+        sample=cases.sample,
+        auxiliary=[each.name for each in extra],
+        kinds=cases.kinds,
+        imputations=count,
+        rng=rng,
+    )
+    completed = [
+        replace(cases, table=t, joint=join(from_model(model, t), (), extra)) for t in tables
+    ]
+    return _maximize_each(completed, settings)
 
 
 def _maximize_each(fitted: list[Cases], settings: Settings) -> tuple[Solution, ...]:

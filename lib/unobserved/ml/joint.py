@@ -77,7 +77,7 @@ class Joint:
         p, k, fitted = len(t), self.asked.x.shape[1], coef.reshape(len(cov), -1)
         places = self._merge(np.eye(fitted.shape[1]), 0).T
         right = self._merge(-inverse.T @ fitted[p : p + len(self.terms)], inverse.T).T
-        return np.kron(t, places), np.repeat(t, k, axis=0), np.tile(right, (p, 1))
+        return np.kron(t, places).astype(float), np.repeat(t, k, axis=0), np.tile(right, (p, 1))
 
     def _inverse(self, cov: Floats) -> Floats:
         """C_mm⁻¹, with zeros in the columns that are not m's."""

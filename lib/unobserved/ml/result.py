@@ -1,6 +1,6 @@
 """What `fit_ml` returns."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from unobserved.core.errors import InputError, check_choice, option, quote_cell, random_generator
+from unobserved.core.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    option,
+    quote_cell,
+    random_generator,
+)
 from unobserved.core.frames import as_table, find_columns
 from unobserved.core.intervals import WaldTest, find_terms, wald_table
 from unobserved.core.result import Result
@@ -68,6 +75,7 @@ class MLFit(Result):
     _cases: Cases  # the table and the model as they were given
     _solutions: tuple[Solution, ...]  # one, or one for each completed table
     _settings: Settings
+    _imputing: Callable[[int, Seed], tuple[Solution, ...]] | None  # solutions with new regressors
 
     # ------------------------------------------------------------------ estimates
 
@@ -120,7 +128,8 @@ class MLFit(Result):
 
     @property
     def n_dropped(self) -> int:
-        return int((~self._solution.cases.used).sum())
+        left_out = ~self._solution.cases.used
+        return int((left_out & ~self._cases.lacking if self._imputing else left_out).sum())
 
     @property
     def n_empty(self) -> int:
@@ -128,18 +137,20 @@ class MLFit(Result):
 
     @property
     def n_imputed(self) -> int:
-        return int((self._solution.cases.used & ~self._cases.used).sum())
+        return int((self._answered & self._cases.lacking).sum())
 
     @property
     def missing_regressors(self) -> str | None:
         if self.n_imputed:
             return "impute" if self.fits else "joint"
-        return "drop" if np.isnan(self._cases.regressors.x).any() else None
+        return "drop" if self._solution.cases.lacking.any() and not self._imputing else None
 
     @cached_property
     def fits(self) -> tuple["MLFit", ...]:
         several = self._solutions if len(self._solutions) > 1 else ()
-        return tuple(replace(self, _cases=each.cases, _solutions=(each,)) for each in several)
+        return tuple(
+            replace(self, _cases=each.cases, _solutions=(each,), _imputing=None) for each in several
+        )
 
     # ------------------------------------------------------------------ the maximum
 
@@ -360,9 +371,12 @@ class MLFit(Result):
         check_choice("method", method, ("auto", "normal"))
         if imputations is None:
             imputations = len(self.fits) or 20
-        how = method if proper else "improper"
-        generator = random_generator(rng)
-        return complete(self._cases, self._solutions, self._settings, imputations, how, generator)
+        check_count("imputations", imputations)
+        how, generator = method if proper else "improper", random_generator(rng)
+        solutions = self._solutions
+        if self._imputing and imputations > len(self.fits):
+            solutions = self._imputing(max(2, imputations), generator)
+        return complete(self._cases, solutions, self._settings, imputations, how, generator)
 
     # ------------------------------------------------------------------ display
 
