@@ -27,28 +27,34 @@ def gaps(name: str, truth: pd.DataFrame) -> Iterator[Row]:
         yield from (Row(case, COVERED, held, better="higher"), Row(case, WIDTH, width))
 
 
-def past_limits(name: str, truth: pd.DataFrame, *, with_peer: bool = False) -> Iterator[Row]:
+def past_limits(name: str, truth: pd.DataFrame) -> Iterator[Row]:
     """Every second part cut at its 20th or 80th percentile, and then the other parts."""
     for side, sign, share in (("below", "<", 0.2), ("above", ">", 0.8)):
-        cells, true, theirs = [], [], []
+        cells, true = [], []
         for first in (1, 0):
             limits = truth.iloc[:, first::2].quantile(share).reindex(truth.columns)
             cut = (truth < limits if sign == "<" else truth > limits).to_numpy()
             table = truth.astype(object).mask(cut, sign + limits.astype("str"), axis=1)
             cells.append(uo.impute_parts(table).tidy(level=0.9))
             true.append(truth.to_numpy()[cut])
-            if with_peer and sign == "<":
-                draws = in_r(
-                    "lrDA_draws", truth.mask(cut, 0), keep=True, limits=[*limits.fillna(0)]
-                )
-                draws = draws["tables"][0].reshape(-1, *truth.shape)[:, cut]
-                theirs.append(np.quantile(draws, [0.05, 0.95], axis=0))
         ends, values = pd.concat(cells)[["lower", "upper"]].to_numpy().T, np.concatenate(true)
+        held, width = summary(*ends, values)
         case = f"{name}, {len(values):,} cells {side} a limit, 90% intervals"
-        peer = summary(*np.hstack(theirs), values) if theirs else (None, None)
-        for unit, own, other in zip((COVERED, WIDTH), summary(*ends, values), peer):
-            better = "higher" if unit == COVERED else "lower"
-            yield Row(case, unit, own, "lrDA" * bool(theirs), other, better)
+        yield from (Row(case, COVERED, held, better="higher"), Row(case, WIDTH, width))
+
+
+def beside_lrda(name: str, truth: pd.DataFrame) -> Iterator[Row]:
+    """zCompositions' intervals, from 100 draws. It fails if the other parts are cut."""
+    limits = truth.iloc[:, 1::2].quantile(0.2).reindex(truth.columns, fill_value=0)
+    cut = (truth < limits).to_numpy()
+    table, values = truth.mask(cut, 0), truth.to_numpy()[cut]
+    cells = uo.impute_parts(table, limits=limits).tidy(level=0.9)
+    draws = in_r("lrDA_draws", table, keep=True, limits=list(limits))["tables"][0]
+    ends = np.quantile(draws.reshape(-1, *truth.shape)[:, cut], [0.05, 0.95], axis=0)
+    ours, theirs = summary(cells["lower"], cells["upper"], values), summary(*ends, values)
+    case = f"{name}, {len(values):,} cells below a limit, 90% intervals"
+    yield Row(case, COVERED, ours[0], "lrDA", theirs[0], "higher")
+    yield Row(case, WIDTH, ours[1], "lrDA", theirs[1])
 
 
 def positive(table: pd.DataFrame, share: float) -> pd.DataFrame:
@@ -72,4 +78,5 @@ def run(check: Path | None) -> Iterator[Row]:
         tables["Kola moss"] = uo.read_table(check / "kola_moss.csv").astype(float)
     for name, truth in tables.items():
         yield from gaps(name, truth)
-        yield from past_limits(name, truth, with_peer=name == "La Paloma")
+        yield from past_limits(name, truth)
+    yield from beside_lrda("La Paloma", tables["La Paloma"])
