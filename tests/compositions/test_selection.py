@@ -129,3 +129,13 @@ def test_kinds_overrule_the_guess(lognormal):
     table, hidden = lognormal()
     found = uo.impute_parts(table.mask(hidden).assign(p4=table["p4"]), kinds={"p4": "code"})
     assert found.carried == ["p4"]
+
+
+@pytest.mark.parametrize("places", [12, 2])
+def test_a_sum_of_the_recorded_cells_is_no_total(lognormal, places):
+    table, hidden = lognormal()
+    gappy = table.mask(hidden).round(places)
+    found = uo.impute_parts(gappy.assign(Total=gappy.sum(axis=1)))
+    assert (found.carried, found.total) == (["Total"], None)
+    assert_frame_equal(found.data[table.columns], uo.impute_parts(gappy).data)
+    assert uo.impute_parts(gappy.div(gappy.sum(axis=1), axis=0)).total is None

@@ -1,4 +1,4 @@
-"""Parts of a whole: their geometry, and imputing those that are missing or below a limit.
+"""Parts of a whole: their geometry, and imputing those that are missing or past a limit.
 
 A composition carries its information in the ratios of its parts. Ordinary means, distances and
 regressions ignore that, and impute negative amounts or rows that miss their total. Log-ratios take
@@ -8,7 +8,7 @@ positive, so a gap, a non-detect and a true zero each need their own treatment.
 `impute_parts` models the logarithms as normal, or as a blend of Student-t mixtures, and takes the
 expectation of each unknown cell given all that its row records: the other parts, any detection
 limit, and the total. It assumes that whether a cell is missing does not depend on its value, unless
-the cell is marked as below a limit.
+the cell is marked as below or above a limit.
 
 ======================================  ======================================================
 `impute_parts`, `PartsImputer`          impute a table; the same as a scikit-learn step

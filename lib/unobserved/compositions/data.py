@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,14 @@ from unobserved.compositions.limits import Limits, limited, read_limits
 from unobserved.compositions.long import EXAMPLE, Long, LongForm, find_roles
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.selection import Selection, read_numbers, select_parts
-from unobserved.compositions.totals import Total, agreed_total, each_row, usable, with_total
+from unobserved.compositions.totals import (
+    Total,
+    agreed_total,
+    each_row,
+    omits_gaps,
+    usable,
+    with_total,
+)
 from unobserved.compositions.units import Units, factors, largest, read_units
 from unobserved.core.cells import Cell, Cells, read_cells
 from unobserved.core.columns import Columns, Kinds
@@ -45,7 +53,7 @@ class Options:
     units: Units = None
     zeros: str = "refuse"
     negatives: str = "refuse"
-    covariates: Iterable[Hashable] = ()
+    covariates: Iterable[Hashable] | None = None
     long: Long = "auto"
     kinds: Kinds = None
     drop_sparse: bool = False
@@ -85,7 +93,7 @@ def read_request(table: pd.DataFrame, given: Options, trained: Request | None = 
     check_choice("zeros", given.zeros, ("refuse", "keep", "missing"))
     check_choice("negatives", given.negatives, ("refuse", "below", "missing"))
     table, long = as_table(table), None
-    covariates = find_columns(table, given.covariates)
+    covariates = [] if given.covariates is None else find_columns(table, given.covariates)
     if roles := find_roles(table, given.long):
         named = [each for each in (given.total, given.limits) if isinstance(each, str)]
         long = LongForm.of(table, roles, [*covariates, *table.columns.intersection(named)])
@@ -107,18 +115,22 @@ def read_request(table: pd.DataFrame, given: Options, trained: Request | None = 
         recorded = replace(written, values=written.values * scale, limits=written.limits * scale)
 
     total, remark = _settle_total(recorded, given.total, chosen)
-    totals = each_row(total, table)
+    totals, found = each_row(total, table), total is not given.total
     if isinstance(total, str):
         totals = totals * factors(powers, [find_column(table, total)], unit)
+    blanks_are_zeros = given.zeros == "keep" and not isinstance(total, str)
+    if found and total is not None and not blanks_are_zeros and omits_gaps(recorded, totals):
+        total, totals = None, totals * np.nan
+        remark = "No total was used, as the rows with gaps reach it without them."
     noise = trained.recorded.noise if trained and trained.closed else None
-    recorded = with_total(recorded, totals, noise=noise, given=total is given.total and not trained)
+    recorded = with_total(recorded, totals, noise=noise, given=not (found or trained))
 
     scorers = trained.covariates if trained else []
     if covariates:
         scorers = scorers or [Covariate.of(table[n], columns[n], recorded.logs) for n in covariates]
         scores = [each.score(table[name]) for each, name in zip(scorers, covariates)]
         recorded = replace(recorded, covariates=np.hstack(scores))
-    by_part = {
+    by_part: dict[str, Any] = {
         what: _by_part(getattr(given, what), table, written.names, what)
         for what in ("limits", "upper_limits")
     }
@@ -169,7 +181,7 @@ def _choose(
             measured=measured,
             powers=powers,
             zeros_known=given.zeros != "missing" and given.limits is None and not measured,
-            total=find_column(table, given.total) if is_column else None,
+            total=find_column(table, str(given.total)) if is_column else None,
         )
     if len(chosen.parts) < 2:
         raise InputError(

@@ -91,7 +91,7 @@ class Ensemble:
         else:
             member = refit(self.training, first, max_iter=30, tol=0.01, weights=weights).mixture
         chosen = (member.membership(rows).cumsum(axis=0)[:-1] < rng.random(len(rows))).sum(axis=0)
-        logs, shared = rows.logs.copy(), rng.standard_normal(rows.logs.shape[1])
+        logs, shared = rows.logs.copy(), rng.standard_normal(rows.logs.shape[1:])
         for number in np.unique(chosen):
             own = np.flatnonzero(chosen == number)
             some, noise = rows.take(own), rng.standard_normal((len(own), logs.shape[1]))

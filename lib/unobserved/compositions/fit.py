@@ -37,7 +37,7 @@ def impute_parts(
     units: Units = None,
     zeros: str = "refuse",
     negatives: str = "refuse",
-    covariates: Iterable[Hashable] = (),
+    covariates: Iterable[Hashable] | None = None,
     long: Long = "auto",
     kinds: Kinds = None,
     drop_sparse: bool = False,

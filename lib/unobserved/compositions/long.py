@@ -150,7 +150,8 @@ def _convert(
     table: pd.DataFrame, unit: Hashable | None, columns: Ints, analytes: pd.Index
 ) -> tuple[Floats, dict[Hashable, Any]]:
     """Each row's factor to its analyte's commonest unit, and those units."""
-    factors, common = np.ones(len(table)), {}
+    factors = np.ones(len(table))
+    common: dict[Hashable, Any] = {}
     if unit is None:
         return factors, common
     units = read_levels(table[unit], limit=None, quiet=True)

@@ -68,19 +68,15 @@ def select_parts(
     `measured` are those with a stated limit, `powers` their units, and `total` the column that the
     user named as the total.
     """
-    sure = {
-        name
-        for name, each in cells.items()
-        if (name in measured and not _OTHER.fullmatch(_words(name)))
-        or ((each.kind == Cell.BELOW) | (each.kind == Cell.ABOVE)).any()
-    }
+    censored = [name for name, each in cells.items() if _censored(each)]
+    sure = {name for name in {*censored, *measured, *powers} if not _OTHER.fullmatch(_words(name))}
     names = [
         name
         for name in cells
         if name in (named or [total]) or name not in columns.declared or columns[name].quantity
     ]
     chemical = _chemical([name for name in names if name != total])
-    sure |= {name for name in powers if not _OTHER.fullmatch(_words(name))} | chemical
+    sure |= chemical
     rest = {name: cells[name] for name in names if name != total}
     amounts = _amounts(rest, columns, sure) if named is None else named
     likely = [name for name in amounts if name in sure] if chemical and not named else amounts
@@ -129,6 +125,10 @@ def _amounts(cells: dict[Hashable, Cells], columns: Columns, sure: set[Hashable]
             small += [name] * (columns[name].kind in ("yes/no", "ordered"))
     whole = sum(not (cells[name].value[:_ROWS] % 1 > 0).any() for name in found) if small else 0
     return found if whole > len(found) / 2 else [name for name in found if name not in small]
+
+
+def _censored(cells: Cells) -> bool:
+    return bool(((cells.kind == Cell.BELOW) | (cells.kind == Cell.ABOVE)).any())
 
 
 def _words(name: Hashable) -> str:

@@ -64,7 +64,9 @@ def _search(x: Floats, likely: Mask, joins: Mask, totals: Mask) -> Floats:
     largest = [j for j in np.argsort(-x.mean(axis=0)) if totals[j]][:4]
     for j in largest:
         starts.append(1 * (joins & ((x < x[:, [j]]).mean(axis=0) > 0.75)) - np.eye(len(none))[j])
-    ends = (_descend(x, 1.0 * start, joins, totals) for start in starts if (start > 0).sum() > 1)
+    ends = (
+        _descend(x, start.astype(float), joins, totals) for start in starts if (start > 0).sum() > 1
+    )
     return next((signs for signs in ends if _closes(x, signs)), none)
 
 

@@ -92,6 +92,18 @@ def with_total(parts: Parts, totals: Floats, *, noise: float | None, given: bool
     return replace(parts, total=np.where(odd, np.nan, totals), noise=noise)
 
 
+def omits_gaps(parts: Parts, totals: Floats) -> bool:
+    """Whether these totals are only the sums of the recorded cells, as a spreadsheet's SUM is."""
+    parts, gaps = replace(parts, total=totals), parts.sharing & ~parts.censored
+    if not gaps.any():
+        return False
+    usual = gaps @ np.ma.masked_invalid(parts.values[:1000]).mean(axis=0).filled(0)
+    slack = _slack(parts, totals)
+    telling = usual > 4 * slack  # rows in which a true total would leave something
+    spent = telling & (abs(parts.remainder) <= slack)
+    return bool(spent.sum() > telling.sum() / 2 and (spent.sum() > 2 or np.nanstd(totals) > 0))
+
+
 def _no_total() -> str:
     return option("total", None)
 

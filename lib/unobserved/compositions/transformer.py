@@ -45,7 +45,7 @@ class PartsImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         units: Units = None,
         zeros: str = "refuse",
         negatives: str = "refuse",
-        covariates: Sequence[Hashable] = (),
+        covariates: Sequence[Hashable] | None = None,
         kinds: Kinds = None,
         rng: Seed = 0,
     ) -> None:
