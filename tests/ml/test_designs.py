@@ -174,7 +174,7 @@ def test_iteration_solves_as_the_whole_information_does(simulate, model, monkeyp
     table = simulate(share=0.35).assign(w=lambda t: 1 + t.index % 3)
     direct = uo.fit_ml(table, **model, weights="w")
     known = direct.vcov(whole=True), direct.se("observed")
-    monkeypatch.setattr(solution, "MAX_PARAMETERS", 0)
+    monkeypatch.setattr(solution, "operations", lambda _: -1e9)
     monkeypatch.setattr(solution, "information", None)
     fit = uo.fit_ml(table, **model, weights="w")
     units = np.sqrt(np.outer(np.diag(known[0]), np.diag(known[0])))

@@ -21,6 +21,7 @@ from unobserved.numerics.normal import gap_covariances
 
 KINDS = ("observed", "expected", "complete")
 MAX_PARAMETERS = 10_000
+REMEDY = "Use fewer responses or terms."
 
 
 def information(
@@ -32,8 +33,7 @@ def information(
     """
     a, b = np.nonzero(free)
     owner, p = problem.owner, len(free)
-    remedy = "Use fewer responses, or ask only for standard errors."
-    check_limit("parameters for an information matrix", len(owner) + len(a), MAX_PARAMETERS, remedy)
+    check_limit("parameters for an information matrix", len(owner) + len(a), MAX_PARAMETERS, REMEDY)
     full = (a != b).any()
     c, d = np.tril_indices(p) if full else (a, a)  # with a diagonal C, each P is diagonal too
     coef, cross = np.zeros((len(owner), len(owner))), np.zeros((len(owner), len(a)))

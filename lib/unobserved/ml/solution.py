@@ -13,12 +13,19 @@ from typing import TypeAlias
 import numpy as np
 from scipy import linalg, sparse
 
-from unobserved.core.errors import ConvergenceWarning, check_choice, listing, option, warn
+from unobserved.core.errors import (
+    ConvergenceWarning,
+    check_choice,
+    check_limit,
+    listing,
+    option,
+    warn,
+)
 from unobserved.core.sandwich import Leverage, Variance, sandwich
 from unobserved.ml.data import Cases
 from unobserved.ml.ecm import Form, Parameters, expect
 from unobserved.ml.identify import complete_covariance
-from unobserved.ml.information import KINDS, MAX_PARAMETERS, information
+from unobserved.ml.information import KINDS, MAX_PARAMETERS, REMEDY, information
 from unobserved.ml.louis import Louis, between, operations
 from unobserved.ml.problem import Problem
 from unobserved.ml.scores import inflations, influence, leverages
@@ -99,6 +106,8 @@ class Solution:
         check_choice("information", kind, (SANDWICH, *KINDS))
         if kind in self._variances and not whole:
             return self._variances[kind]
+        size = len(self.at.beta) + whole * int(self.free.sum())
+        check_limit("parameters for an information matrix", size, MAX_PARAMETERS, REMEDY)
         gradients = self._coef_gradients()
         if whole:
             others = self._cov_gradients(*self.entries)
@@ -124,6 +133,8 @@ class Solution:
     def errors(self, kind: str, a: Ints, b: Ints, *, fisher: bool) -> tuple[Floats, Floats]:
         """The se and df of these covariances or, if `fisher`, of their correlations' arctanh."""
         check_choice("information", kind, (SANDWICH, *KINDS))
+        remedy = "Use fewer responses, or ask for the strongest, as in correlations(most=200)."
+        check_limit("covariances for standard errors", len(a), MAX_PARAMETERS, remedy)
         se, df, cov = np.empty(len(a)), np.empty(len(a)), self.asked[1]
         solve = self._solver(kind, len(a), len(self.at.beta) + int(self.free.sum()))
         for first in range(0, len(a), 256):
@@ -228,6 +239,8 @@ class Solution:
         # Only the observed information links β with C, and not if it is that of least squares.
         if kind == "observed" and (problem.patterns.cells or not problem.common):
             width = size + int(self.free.sum())
+        remedy = "Use fewer responses, or ask for tidy('expected')."
+        check_limit("estimates times parameters", count * width, MAX_PARAMETERS**2, remedy)
         direct = width**3 / 3 + 2 * len(problem.counts) * (width - size) ** 2
         iterative = 1e8 + count * (2 + self.path.steps / 6) * operations(problem)
         iterate = kind == "observed" and self.form == "full" and width - size > len(self.free)
