@@ -1,0 +1,1 @@
+"""Figures that only a study draws: one module to a study."""
