@@ -63,7 +63,7 @@ def influence(
 
     def in_batches(rows: slice) -> Floats:
         first, last, _ = rows.indices(len(cases.used))
-        size = 1 + 2**20 // (len(moves) + p + 2 * len(a))
+        size = 1 + 2**20 // (len(moves) + (p * p if len(a) else p))
         return np.vstack([scores(slice(i, min(i + size, last))) for i in range(first, last, size)])
 
     return in_batches

@@ -137,8 +137,9 @@ class Solution:
         check_limit("covariances for standard errors", len(a), MAX_PARAMETERS, remedy)
         se, df, cov = np.empty(len(a)), np.empty(len(a)), self.asked[1]
         solve = self._solver(kind, len(a), len(self.at.beta) + int(self.free.sum()))
-        for first in range(0, len(a), 256):
-            i, j = a[first : first + 256], b[first : first + 256]
+        size = min(256, 2**23 // self.free.size)
+        for some in (slice(first, first + size) for first in range(0, len(a), size)):
+            i, j = a[some], b[some]
             gradients = self._cov_gradients(i, j)
             if fisher:
                 for each in (i, j):
@@ -147,7 +148,7 @@ class Solution:
                 scale = np.sqrt(cov[i, i]) * np.sqrt(cov[j, j])
                 gradients /= (scale * (1 - (cov[i, j] / scale) ** 2))[:, None]
             found = self._variance(kind, gradients, solve(gradients))
-            se[first : first + 256], df[first : first + 256] = found.se, found.df
+            se[some], df[some] = found.se, found.df
         if kind != SANDWICH:
             return se, df
         _, factors, most = inflations(self.unpenalized)
@@ -237,7 +238,8 @@ class Solution:
         problem, size = self.problem, len(self.at.beta)
         kind = "observed" if kind == SANDWICH else kind
         # Only the observed information links β with C, and not if it is that of least squares.
-        if kind == "observed" and (problem.patterns.cells or not problem.common):
+        apart = self.form == "diagonal" and problem.ties is None
+        if kind == "observed" and not apart and (problem.patterns.cells or not problem.common):
             width = size + int(self.free.sum())
         remedy = "Use fewer responses, or ask for tidy('expected')."
         check_limit("estimates times parameters", count * width, MAX_PARAMETERS**2, remedy)
