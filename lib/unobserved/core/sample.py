@@ -94,7 +94,8 @@ class Sample:
         if "strata" in self.names:
             count = self.cluster_strata.max() + 1
             said.append(f"come from {count:,} strata of {str(self.names['strata'])!r}")
-        return f"Rows {' and '.join(said) or 'are taken as independent and unweighted'}."
+        phrase = " and ".join(filter(None, [", ".join(said[:-1]), *said[-1:]]))
+        return f"Rows {phrase or 'are taken as independent and unweighted'}."
 
 
 def group_sums(codes: Ints, values: Floats) -> Floats:
