@@ -19,6 +19,7 @@ format:
     embed-resources: true
     html-math-method: mathml
     css: ../reports/theme/report.css
+    include-after-body: ../reports/theme/narrow.html
     code-fold: true
     code-overflow: wrap
     code-copy: false

@@ -119,13 +119,13 @@ def label_points(ax: Axes, points: ArrayLike, names: Iterable[object]) -> list[A
     xy = np.asarray(points, dtype=float)
     anchors = ax.transData.transform(xy) / point
     low, high = ax.bbox.get_points() / point
-    gaps, turns = np.meshgrid(np.arange(3, 200, 4), np.linspace(-np.pi, np.pi, 25))
-    gaps, turns = gaps.ravel(), turns.ravel()
+    tried = np.meshgrid(np.arange(3, 200, 4), np.linspace(-np.pi, np.pi, 25))
+    gaps, turns = map(np.ravel, tried)
     # Boxes by their centres and half sizes: the points themselves, then each name as it is placed.
     centres, halves, labels = anchors, np.ones_like(anchors), []
     for place, anchor, name in zip(xy, anchors, shorten(names, width=20)):
         label = ax.annotate(name, place, (0, 0), textcoords="offset points", **_LABEL)
-        half = label.get_window_extent().size / point / 2 + 1.5
+        half = np.array(label.get_window_extent().size) / point / 2 + 1.5
         label.remove()
         x, y = anchor - ax.transData.transform(xy.mean(axis=0)) / point
         angles = np.arctan2(y, x) + turns  # away from the crowd, by preference

@@ -26,7 +26,7 @@ _VERDICTS = {
     None: "Not tested",
 }
 _BASES = {"real": "Real data", "simulation": "Simulation", "construction": "True by construction"}
-_TEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
+_TEX: dict[str, Any] = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -153,7 +153,7 @@ def citations(keys: Iterable[str]) -> dict[str, Prose]:
     return {key: _cite(sources[key]) for key in keys}
 
 
-def _cite(source: dict[str, Any]) -> str:
+def _cite(source: dict[str, Any]) -> Prose:
     authors = [
         each.get("literal") or ", ".join(filter(None, [each.get("family"), each.get("given")]))
         for each in source.get("author", [])

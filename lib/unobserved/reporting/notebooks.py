@@ -87,7 +87,7 @@ def load(path: Path, *, kind: str = "notebook") -> Notebook:
 
 
 def copy(report: str, destination: Path | None = None) -> Path:
-    """Hand over a report's notebook to edit, with the options and references that Quarto needs."""
+    """Hand over a report's notebook to edit, with the options that Quarto needs."""
     notebook = find(report)
     path = place_of_copy(notebook, destination)
     if path.exists():
@@ -97,10 +97,8 @@ def copy(report: str, destination: Path | None = None) -> Path:
         content["metadata"]["unobserved"] = {"copy_of": notebook.name}
         settings = quarto_settings()
         del settings["project"], settings["bibliography"]
-        del settings["format"]["html"]["css"], settings["format"]["html"]["minimal"]
-        settings["references"] = [
-            r for r in references() if f"@{r['id']}".encode() in notebook.source
-        ]
+        for ours in ("css", "include-after-body", "minimal"):
+            del settings["format"]["html"][ours]
         front = "".join(content["cells"][0]["source"]).rstrip().removesuffix("---")
         more = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False)
         content["cells"][0]["source"] = f"{front}{more}---"

@@ -345,9 +345,9 @@ class Page:
         return path
 
     def _is_input(self, path: Path) -> bool:
-        named: list[str] = []
+        named: list[Path | str] = [*self._ledger.inputs()]
         map_text(named.append, self._settings.values)
-        return any(_is_same(path, file) for file in [*self._ledger.inputs(), *named])
+        return any(_is_same(path, file) for file in named)
 
     def _show_warning(self, message: Any, category: type[Warning], *rest: Any, **kw: Any) -> None:
         if issubclass(category, UnobservedWarning):

@@ -43,18 +43,18 @@ def plain_page(notebook: bytes, title: str) -> bytes:
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
     exporter.exclude_anchor_links = True
     body, _ = exporter.from_notebook_node(content)
-    style = (THEME / "report.css").read_text(encoding="utf-8")
+    style, narrow = ((THEME / x).read_text(encoding="utf-8") for x in ("report.css", "narrow.html"))
     return (
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{html.escape(title)}</title><style>{style}</style></head><body>"
-        f"<h1>{html.escape(title)}</h1>{body}</body></html>"
+        f"<h1>{html.escape(title)}</h1>{body}{narrow}</body></html>"
     ).encode()
 
 
 def _names(notebook: str) -> dict[str, str]:
     """What each label and each key of the bibliography is called in prose."""
-    names = {}
+    names: dict[str, str] = {}
     for kind, word in [("fig", "Figure"), ("tbl", "Table")]:
         labels = re.findall(rf'(?:#\| label: |<div id=\\")({kind}-[\w-]+)', notebook)
         names |= {label: f"{word} {number}" for number, label in enumerate(labels, 1)}

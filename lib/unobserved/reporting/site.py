@@ -61,7 +61,8 @@ def build() -> None:
 
 
 def _run(reports: list[Notebook]) -> None:
-    jobs = {report.name: plan(report, {}) for report in reversed(reports)}  # slow studies first
+    # The slow studies go first.
+    jobs = {report.name: plan(report, {}, interface="command") for report in reversed(reports)}
     due = {name: job for name, job in jobs.items() if not store.is_current(RUNS / name, job)}
     if not due:
         return

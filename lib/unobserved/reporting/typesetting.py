@@ -56,7 +56,7 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
         from unobserved.reporting.plain import plain_page
 
         page = plain_page(notebook, job.notebook.title or job.notebook.name)
-        return {"report.html": _with_scripts(page, notebook)}
+        return {"report.html": _with_tables(page, notebook)}
     shutil.copytree(THEME, folder)
     settings = quarto_settings()
     settings["format"]["typst"] = yaml.safe_load((THEME / "pdf.yml").read_bytes())
@@ -76,18 +76,17 @@ def typeset(notebook: bytes, job: Job, folder: Path) -> dict[str, bytes]:
         pdf = b'<li><a href="report.pdf">report.pdf</a>: This report, to print.</li>'
         pages["report.html"] = pages["report.html"].replace(last, pdf + last)
     if job.html:
-        pages["report.html"] = _with_scripts(pages["report.html"], notebook)
+        pages["report.html"] = _with_tables(pages["report.html"], notebook)
     return pages
 
 
-def _with_scripts(page: bytes, notebook: bytes) -> bytes:
+def _with_tables(page: bytes, notebook: bytes) -> bytes:
     tables: dict[str, str] = {}
     for cell in json.loads(notebook)["cells"]:
         for output in cell.get("outputs", []):
             tables |= output.get("metadata", {}).get(search.METADATA, {})
     before, end, after = page.rpartition(b"</body>")
-    scripts = (THEME / "narrow.html").read_bytes()
-    return before + scripts + (search.script(tables).encode() if tables else b"") + end + after
+    return before + (search.script(tables).encode() if tables else b"") + end + after
 
 
 def _program() -> str | None:
