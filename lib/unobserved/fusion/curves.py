@@ -3,7 +3,8 @@
 A number enters as a straight line while that fits every target. Otherwise it enters as a broken
 line with knots at its quantiles, and at the finest with a knot at each value that recurs, which is
 a dummy for each of a set of codes. The coarsest of these nested shapes is taken that no finer one
-beats, in tests of lack of fit on each target and on all of them together.
+beats. To beat it, a shape must pass a test of lack of fit, on one target or on all together, and
+explain enough more to be worth its terms.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from unobserved.fusion.targets import Block
 from unobserved.numerics.arrays import Floats, Mask
 
 _SIZE = 0.01  # of the tests
+_WORTH = 0.005  # of one target's residual variance
 _ROWS = 8_000  # of a file, which are enough to choose a shape
 _ROWS_A_KNOT = 8
 _MOST_KNOTS = 250
@@ -87,7 +89,9 @@ def choose_knots(
         df = np.array([max(len(basis) - len(bases[coarse]), 1) for basis in bases[coarse + 1 :]])
         each = special.chdtrc(df, gains.max(axis=1)) * fits.shape[1]
         together = special.chdtrc(df * fits.shape[1], gains.sum(axis=1))
-        if np.all(np.minimum(each, together) > _SIZE / len(shapes)):
+        net = gains - 2 * df[:, None]  # Akaike's
+        worth = (net.max(axis=1) > _WORTH * min(fewest, _ROWS) + df) | (net.sum(axis=1) > 0)
+        if not np.any(worth & (np.minimum(each, together) < _SIZE / len(shapes))):
             break
     return shapes[coarse - 1] if coarse else None
 

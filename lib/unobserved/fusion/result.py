@@ -364,7 +364,8 @@ class Fusion(Result):
         """
         fused = self.fused() if fused is None else fused
         name = find_column(fused, added_names(self._surveys)[-1], what="fused file")
-        if len(fused) != self.sizes["right"]:
+        rows = self._surveys.tables["right"].index
+        if not (fused.index.equals(rows) or fused.index.equals(pd.RangeIndex(len(rows)))):
             raise InputError("fidelity needs a whole fused file, with its rows in their order.")
         return compare_fused(self._surveys, fused[name].to_numpy())
 
