@@ -175,6 +175,14 @@ def test_a_long_tables_units_limits_and_flags(long):
         assert_allclose(uo.impute_parts(given).data["Result"][:-1], expected * scale)
 
 
+def test_a_long_tables_labels_match_however_spelt(long):
+    table = long[0].replace({"Pb": "Na"})
+    expected = uo.impute_parts(table).wide
+    table.loc[[0, 1, 2], "Element"], table.loc[70, "Sample"] = ["CU ", "cu.", "Ｃu"], "r11"
+    assert_frame_equal(uo.impute_parts(table).wide, expected)
+    assert "NA" in uo.impute_parts(table.assign(Element=table["Element"].str.upper())).parts
+
+
 def test_a_repeated_result_is_refused(long):
     with pytest.raises(uo.InputError, match=r"data row 300 .* repeat"):
         uo.impute_parts(pd.concat([long[0], long[0][:1]], ignore_index=True))

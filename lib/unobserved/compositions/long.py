@@ -13,7 +13,7 @@ from unobserved.compositions.units import unit_power
 from unobserved.core.cells import Cell, read_cells
 from unobserved.core.errors import InputError, check_choice, check_limit, listing, option
 from unobserved.core.frames import find_column, find_columns, fold, row_name
-from unobserved.core.levels import find_gaps, read_levels
+from unobserved.core.levels import read_levels
 from unobserved.numerics.arrays import Floats, Ints
 
 Long: TypeAlias = Mapping[str, Any] | Literal["auto"] | None
@@ -46,16 +46,11 @@ class LongForm:
     def of(cls, table: pd.DataFrame, roles: dict[str, Any], kept: list[Hashable]) -> Self:
         """Spread the table. The columns `kept` describe samples, and go along."""
         keys = [*roles["sample"], roles["analyte"]]
-        for name in keys:
-            if (blank := find_gaps(table[name]) & (table[name] != "NA").to_numpy(bool)).any():
-                where = row_name(table, int(blank.argmax()))
-                raise InputError(f"Column {name!r} is empty in {where}. Fill it, or drop the row.")
-        labels = table[roles["sample"]]
-        rows, samples = (pd.MultiIndex.from_frame(labels)).factorize()
+        *labels, names = (_labels(table[name]) for name in keys)
+        rows, samples = pd.MultiIndex.from_arrays(labels).factorize()
         samples = samples.set_names(roles["sample"])
         samples = samples.get_level_values(0) if samples.nlevels == 1 else samples
-        # Co and CO differ, so analytes are matched as they are spelt.
-        columns, analytes = table[roles["analyte"]].astype("str").str.strip().factorize()
+        columns, analytes = names.factorize()
         check_limit(
             "samples × analytes", len(samples) * len(analytes), MAX_CELLS, "Split the table."
         )
@@ -144,6 +139,16 @@ def _find_sample(table: pd.DataFrame, roles: dict[str, Any]) -> list[Hashable]:
         f"samples apart. Name it, as in {option('long', {'sample': 'Site'})}, or say that each "
         f"row is a composition with {option('long', None)}."
     )
+
+
+def _labels(column: pd.Series) -> pd.Index:
+    """Each row's sample or analyte, in its commonest spelling."""
+    is_text = pd.api.types.infer_dtype(column) == "string"
+    levels = read_levels(column.str.rstrip(". ") if is_text else column, limit=None, quiet=True)
+    if (blank := levels.codes < 0).any():
+        where = row_name(column, int(blank.argmax()))
+        raise InputError(f"Column {column.name!r} is empty in {where}. Fill it, or drop the row.")
+    return pd.Index(levels.values)[levels.codes]
 
 
 def _convert(
