@@ -127,6 +127,7 @@ def clustered(check: Path | None) -> Iterator[Row]:
         table, known = pd.read_csv(check / "anes2020.csv.gz"), json.loads(DESIGNS.read_text())
         formula = "b_stocks ~ x_age + m_facebook + m_twitter"
         design = {"weights": "weight", "cluster": "psu", "strata": "stratum"}
+        table = table[table["x_age"].notna()]  # which svyglm would leave out
         yield row("anes2020, in strata", table, formula, "svyglm", **design)
         fit, survey = uo.fit_ml(table, formula, **design), known["anes2020"]
         gap = ((fit.coef - survey["estimate"]) / survey["se"]).abs().max()

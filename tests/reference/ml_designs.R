@@ -36,7 +36,8 @@ cases <- list(
                                                        weights = ~w, data = t))
 )
 for (path in commandArgs(TRUE)) {
-  design <- svydesign(~psu, strata = ~stratum, weights = ~weight, data = read.csv(path), nest = TRUE)
+  design <- svydesign(~psu, strata = ~stratum, weights = ~weight, nest = TRUE,
+                      data = read.csv(path, na.strings = ""))
   cases$anes2020 <- survey_case(b_stocks ~ x_age + m_facebook + m_twitter, design)
 }
 write_json(cases, "tests/reference/ml_designs.json", digits = 10, auto_unbox = TRUE, pretty = TRUE)
