@@ -24,10 +24,10 @@ from unobserved.core.sample import Sample, group_sums
 from unobserved.numerics.arrays import Floats, Ints, Mask
 from unobserved.numerics.reduction import orthogonalize
 
-#: A leverage tr G_c is ignored below the first, and taken to first order up to the second.
-_SLIGHT, _HEAVY = 1e-3, 0.1
+# A leverage tr G_c is taken at its mean if it is slight, and to first order unless it is heavy.
+_SLIGHT_ROW, _SLIGHT_CLUSTER, _HEAVY = 0.001, 0.01, 0.1
 _FEWEST_SHOWN = 8  # one outlier has widened the interval already, and need not do so again
-_BATCH = 2**19  # numbers in a batch of rows
+_BATCH = 2**18  # numbers in a batch of rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,18 +71,23 @@ class Leverage:
 
     def __init__(self, x: Floats, sample: Sample, rows: Ints | None = None) -> None:
         rows = np.arange(sample.rows) if rows is None else rows
-        weights = 1.0 if sample.weights is None else sample.weights[rows, None]
+        weights = None if sample.weights is None else sample.weights[rows]
         owners = rows if sample.cluster is None else sample.cluster[rows]
-        z, root = orthogonalize(x * np.sqrt(weights))
-        z, self.root = z / np.sqrt(len(x)), root * np.sqrt(len(x))
+        z, root = orthogonalize(x if weights is None else x * np.sqrt(weights)[:, None])
+        self.root = root * np.sqrt(len(x))
         self.inverse = np.linalg.inv(self.root)
-        leverages = np.bincount(owners, np.einsum("ij,ij->i", z, z))
+        leverages = np.bincount(owners, np.einsum("ij,ij->i", z, z)) / len(x)
 
         # What each cluster adds to each coefficient's variance, if the errors are alike.
-        shares = group_sums(owners, weights * (z @ self.inverse.T) ** 2)
-        kept = np.flatnonzero(leverages[owners] > _SLIGHT)
+        shares = self.inverse @ z.T
+        shares *= shares if weights is None else shares * weights
+        shares = np.transpose([np.bincount(owners, each) for each in shares])
+        slight = leverages <= (_SLIGHT_ROW if sample.cluster is None else _SLIGHT_CLUSTER)
+        usual = leverages @ slight / max(1, np.count_nonzero(leverages * slight))
+        self.mean_gain = 1 / np.sqrt(1 - usual / (1 if sample.cluster is None else x.shape[1]))
+        kept = np.flatnonzero(~slight[owners])
         kept = kept[np.argsort(owners[kept], kind="stable")]
-        self.z, self.owners = z[kept], owners[kept]
+        self.z, self.owners = z[kept] / np.sqrt(len(x)), owners[kept]
         heavy = leverages[self.owners] > _HEAVY
         self._diagonalize(np.flatnonzero(leverages > _HEAVY))
 
@@ -99,12 +104,12 @@ class Leverage:
         """The totals of influence of the clusters from `first` on, as if from unfitted errors."""
         own = slice(*np.searchsorted(self.owners, [first, first + len(totals)]))
         z, owners = self.z[own], self.owners[own] - first
-        if not len(z):
-            return totals
-        along = np.einsum("ij,ij->i", z @ self.root, totals[owners]) * self.gains[own]
-        starts = _starts(owners)
-        adjusted = totals.copy()
-        adjusted[owners[starts]] += np.add.reduceat(z * along[:, None], starts) @ self.inverse.T
+        adjusted = totals * self.mean_gain
+        if len(z):
+            whitened = (totals @ self.root.T).take(owners, axis=0)
+            along, starts = np.einsum("ij,ij->i", z, whitened) * self.gains[own], _starts(owners)
+            changes = np.add.reduceat(z * along[:, None], starts) @ self.inverse.T
+            adjusted[owners[starts]] = totals[owners[starts]] + changes
         return adjusted
 
     def borrow(self, cov: Floats) -> Floats:
@@ -142,22 +147,25 @@ class Leverage:
 
 
 def sandwich(
-    influence: Callable[[slice], Floats],
+    scores: Callable[[slice], Floats],
     sample: Sample,
     regressions: Sequence[tuple[Ints, Leverage]] = (),
+    bread: Callable[[Floats], Floats] = np.asarray,
 ) -> Variance:
-    """The variance of estimates, on which some rows have the `influence(rows)`, before weighting.
+    """The variance of estimates, on which some rows have the influence ``bread(scores(rows))``.
 
-    Each of `regressions` gives the places of some estimates that are its coefficients.
+    That is before weighting, and `bread` is linear. Each of `regressions` gives the places of some
+    estimates that are its coefficients.
     """
-    count = influence(slice(0, 1)).shape[1]
+    example = scores(slice(0, 1))
+    count, size = bread(example).shape[1], max(256, _BATCH // max(example.size, 1))
     cov, fourth = np.zeros((count, count)), np.zeros(count)
     corrected = np.zeros(count, dtype=bool)
     for places, _ in regressions:
         corrected[places] = True
     factor = (sample.clusters - 1) / sample.clusters  # which leverage allows for in its own way
     active = 0  # the clusters that have any say
-    for first, totals in _totals(influence, sample, count):
+    for first, totals in _totals(scores, bread, sample, size):
         active += int(totals.any(axis=1).sum())
         for places, leverage in regressions:
             totals[:, places] = leverage.adjust(totals[:, places], first)
@@ -219,22 +227,24 @@ def share_leverages(present: Mask, make: Callable[[Ints], Leverage]) -> list[Lev
 
 
 def _totals(
-    influence: Callable[[slice], Floats], sample: Sample, count: int
+    scores: Callable[[slice], Floats], bread: Callable[[Floats], Floats], sample: Sample, size: int
 ) -> Iterator[tuple[int, Floats]]:
-    """Clusters' weighted totals, with the number of the first. Unrelated rows come in batches."""
-    size = max(64, _BATCH // max(count, 1))
-    batches = [slice(first, first + size) for first in range(0, sample.rows, size)]
-    weights = np.ones(sample.rows) if sample.weights is None else sample.weights
-    pieces = ((rows, influence(rows) * weights[rows, None]) for rows in batches)
-    if sample.cluster is None and sample.strata is None:
-        yield from ((rows.start, piece) for rows, piece in pieces)
-    elif sample.cluster is None:
-        yield 0, np.concatenate([piece for _, piece in pieces])
-    else:
-        totals = np.zeros((sample.clusters, count))
-        for rows, piece in pieces:
-            codes, clusters = pd.factorize(sample.cluster[rows])
-            totals[clusters] += group_sums(codes, piece)
+    """Clusters' totals of influence, and the first one's number. Unrelated rows come in batches."""
+    totals = None
+    for rows in (slice(first, first + size) for first in range(0, sample.rows, size)):
+        piece = scores(rows)
+        piece = piece if sample.weights is None else piece * sample.weights[rows, None]
+        if sample.cluster is None and sample.strata is None:
+            yield rows.start, np.array(bread(piece))
+            continue
+        places: slice | Ints = rows
+        if sample.cluster is not None:
+            codes, places = pd.factorize(sample.cluster[rows])
+            piece = group_sums(codes, piece)
+        piece = bread(piece)
+        totals = np.zeros((sample.clusters, piece.shape[1])) if totals is None else totals
+        totals[places] += piece
+    if totals is not None:
         yield 0, totals
 
 

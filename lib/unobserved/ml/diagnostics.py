@@ -13,7 +13,7 @@ from unobserved.core.result import Result
 from unobserved.core.sample import Sample, group_sums
 from unobserved.ml.fit import fit_ml
 from unobserved.ml.result import MLFit
-from unobserved.ml.scores import influence
+from unobserved.ml.scores import Scores
 from unobserved.numerics.arrays import Floats, Ints
 from unobserved.numerics.normal import condition
 from unobserved.numerics.reduction import orthogonalize
@@ -195,7 +195,8 @@ def mcar_test(table: pd.DataFrame, columns: Formula = None, **options: Any) -> C
         # Refitting would absorb the score; and residuals are a little smaller than errors.
         root = np.linalg.cholesky(solution.information("expected", whole=False))
         moves = np.linalg.inv(root).T
-        scores = influence(cases, coef, cov, solution.to_user, moves, None)(slice(None))[places]
+        scoring = Scores(cases, solution.fitted, solution.to_user, moves)
+        scores = scoring.bread(scoring(slice(None))[places])
         simulated -= signs.squares(places, scores if weights is None else scores * weights[:, None])
         beyond = (simulated * cells / (cells - len(coef)) >= statistic).sum()
         p_value = (1 + beyond) / (1 + SIGN_CHANGES)

@@ -224,7 +224,9 @@ class MLFit(Result):
         estimate = np.mean([each.asked[0] for each in self._solutions], axis=0)
         table = wald_table(estimate, found.se, df=found.df, level=level)
         named = {"response": [each[0] for each in labels], "term": [each[1] for each in labels]}
-        return pd.DataFrame(named | dict(zip(table.columns.tolist(), table.to_numpy().T)))
+        return pd.DataFrame(
+            named | dict(zip(table.columns.tolist(), table.to_numpy().T)), copy=False
+        )
 
     def se(self, information: str = SANDWICH) -> pd.Series:
         """The standard errors of `coef`."""

@@ -9,64 +9,73 @@ Along the move A⁻¹g, where A is the information and g an estimate's gradient,
 influence on the estimate. It needs the real rows, and not their stand-ins.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from unobserved.core.sandwich import Leverage, share_leverages
 from unobserved.ml.data import Cases
 from unobserved.ml.problem import Problem
 from unobserved.numerics.arrays import Floats, Ints
+from unobserved.numerics.compiling import compiled
 from unobserved.numerics.normal import condition, gap_covariances
 
 _MOST_STACKED = 20_000_000  # past so many cells in a shared design, leverage is left uncorrected
 
 
-def influence(
-    cases: Cases,
-    coef: Floats,
-    cov: Floats,
-    to_user: Floats,
-    moves: Floats,
-    cov_moves: Floats | None,
-) -> Callable[[slice], Floats]:
-    """The rows' scores along some moves, which lie along the last axis.
+class Scores:
+    """The rows' scores, and the `bread` that turns their totals into influences along some moves.
 
-    The coefficients move by ``to_user @ moves``, and `cov_moves` are K dC K. That product is never
-    formed, as a regressor with a large mean would cancel all its digits.
+    The moves lie along the last axis. The coefficients move by ``to_user @ moves``, and
+    `cov_moves` are K dC K.
     """
-    model, p = cases.joint.regressors, len(cov)
-    places = [np.flatnonzero(to_user[each.coefficients].any(axis=0)) for each in model.equations]
-    loadings = [
-        each.weights * to_user[np.ix_(each.coefficients, own)].T
-        for each, own in zip(model.equations, places)
-    ]
-    a, b = np.nonzero(np.tril(np.zeros((p, p)) if cov_moves is None else cov_moves.any(axis=2)))
-    if cov_moves is not None:
-        bends = cov_moves[a, b] * np.where(a == b, 0.5, 1.0)[:, None]
 
-    def scores(rows: slice) -> Floats:
-        x, used = model.x[rows], cases.used[rows]
-        if not used.all():
-            x = np.where(used[:, None], x, 0)
-        given = condition(cases.y[rows], model.mean(coef, x), cov)
-        e = np.ascontiguousarray(given.residuals.T)
-        linear = np.zeros((len(moves), len(x)))
-        for each, own, loading, u in zip(model.equations, places, loadings, given.precision @ e):
-            linear[own] += loading @ x.T[list(each.columns)] * u
-        found = linear.T @ moves
-        if len(a):
-            spreads = gap_covariances(given.precision, given.patterns.missing)[:, a, b] - cov[a, b]
-            found += (e[a] * e[b]).T @ bends + (spreads @ bends)[given.patterns.labels]
-        found[~used] = 0
-        return found
+    def __init__(
+        self,
+        cases: Cases,
+        fitted: tuple[Floats, Floats],
+        to_user: Floats,
+        moves: Floats,
+        cov_moves: Floats | None = None,
+    ) -> None:
+        self.cases, (self.coef, self.cov), self.moves = cases, fitted, moves
+        equations, p = cases.joint.regressors.equations, len(self.cov)
+        self.columns = np.concatenate([np.array(each.columns, np.intp) for each in equations])
+        self.owner = np.repeat(np.arange(p), [len(each.columns) for each in equations])
+        self.to_user = np.vstack([e.weights[:, None] * to_user[e.coefficients] for e in equations])
+        cov_moves = np.empty((0, 0, moves.shape[1])) if cov_moves is None else cov_moves
+        self.a, self.b = np.argwhere(np.tril(cov_moves.any(axis=2))).T.copy()
+        self.bends = cov_moves[self.a, self.b] * np.where(self.a == self.b, 0.5, 1.0)[:, None]
 
-    def in_batches(rows: slice) -> Floats:
-        first, last, _ = rows.indices(len(cases.used))
-        size = 1 + 2**20 // (len(moves) + (p * p if len(a) else p))
-        return np.vstack([scores(slice(i, min(i + size, last))) for i in range(first, last, size)])
+    def __call__(self, rows: slice) -> Floats:
+        cases, model, used = self.cases, self.cases.joint.regressors, self.cases.used[rows]
+        x = model.x[rows] if used.all() else np.where(used[:, None], model.x[rows], 0)
+        given = condition(cases.y[rows], model.mean(self.coef, x), self.cov)
+        missing = given.patterns.missing
+        spreads = np.empty((len(missing), 0))
+        if len(self.a):
+            blocks = np.array_split(missing, 1 + len(missing) * self.cov.size // 2**21)
+            each = (gap_covariances(given.precision, block) - self.cov for block in blocks)
+            spreads = np.vstack([block[:, self.a, self.b] for block in each])
+        scores = np.empty((len(x), len(self.columns) + len(self.a)))
+        e, labels = given.residuals, given.patterns.labels
+        _multiply(x.copy(), e @ given.precision, self.columns, self.owner, scores, 0)
+        _multiply(e, e, self.a, self.b, scores, len(self.columns))
+        scores[:, len(self.columns) :] += spreads.take(labels, axis=0)
+        scores[~used] = 0
+        return scores
 
-    return in_batches
+    def bread(self, totals: Floats) -> Floats:
+        """The influences of these totals of scores."""
+        linear, square = totals[:, : len(self.columns)], totals[:, len(self.columns) :]
+        # In this order, as a regressor with a large mean would cancel every digit in the other.
+        return (linear @ self.to_user) @ self.moves + square @ self.bends
+
+
+@compiled()
+def _multiply(left: Floats, right: Floats, a: Ints, b: Ints, out: Floats, first: int) -> None:
+    """Write ``left[:, a] * right[:, b]`` into the columns of `out` from `first` on."""
+    for i in range(len(left)):
+        for j in range(len(a)):
+            out[i, np.uint64(first + j)] = left[i, np.uint64(a[j])] * right[i, np.uint64(b[j])]
 
 
 def leverages(cases: Cases, coef: Floats, cov: Floats) -> list[tuple[Ints, Leverage]]:
@@ -84,7 +93,9 @@ def leverages(cases: Cases, coef: Floats, cov: Floats) -> list[tuple[Ints, Lever
     if not model.labels:
         return []
     if model.common:
-        made = share_leverages(present, lambda rows: Leverage(x.T[:, rows].T, sample, rows))
+        made = share_leverages(
+            present, lambda rows: Leverage(x.T.take(rows, axis=1).T, sample, rows)
+        )
         return list(zip(places, made))
     if sum(map(len, places)) == len(model.labels):
         return [

@@ -28,7 +28,7 @@ from unobserved.ml.identify import complete_covariance
 from unobserved.ml.information import KINDS, MAX_PARAMETERS, REMEDY, information
 from unobserved.ml.louis import Louis, between, operations
 from unobserved.ml.problem import Problem
-from unobserved.ml.scores import inflations, influence, leverages
+from unobserved.ml.scores import Scores, inflations, leverages
 from unobserved.numerics.arrays import Floats, Ints, Mask
 from unobserved.numerics.ascent import Ascent
 from unobserved.numerics.normal import invert
@@ -174,8 +174,8 @@ class Solution:
         if moves[size:].any():
             inverse = invert(self.at.cov)[0] if self._axes is None else np.linalg.inv(self._axes).T
             bends = between(inverse / self.problem.scales[:, None], self._matrices(moves[size:]))
-        scores = influence(self.cases, *self.fitted, self.to_user, moves[:size], bends)
-        return sandwich(scores, self.cases.sample, regressions)
+        scores = Scores(self.cases, self.fitted, self.to_user, moves[:size], bends)
+        return sandwich(scores, self.cases.sample, regressions, scores.bread)
 
     def _warn_of_borrowing(self, borrowed: Mask) -> None:
         cases = self.cases

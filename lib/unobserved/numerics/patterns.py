@@ -43,6 +43,8 @@ def find_patterns(missing: Mask) -> Patterns:
     """Group the rows of a (rows, columns) mask, of any width, those with fewest gaps first."""
     rows, columns = missing.shape
     labels = np.zeros(rows, dtype=np.intp)
+    if rows and not missing.any():
+        return Patterns(missing[:1].copy(), labels)
     for first in range(0, columns, 32):  # a row's label so far, and 32 more bits, fit in one key
         block = missing[:, first : first + 32].T
         bits = np.zeros(rows, dtype=np.min_scalar_type(2 ** len(block) - 1))
