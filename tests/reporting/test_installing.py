@@ -6,7 +6,7 @@ from pathlib import Path
 from unobserved.core.shipped import PACKAGE
 
 SOURCES = {path: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
-DISTRIBUTIONS = {"sklearn": "scikit-learn", "yaml": "pyyaml"}
+DISTRIBUTIONS = {"sklearn": "scikit-learn", "yaml": "pyyaml", "PIL": "pillow"}
 
 
 def test_every_library_that_is_imported_is_declared():

@@ -60,7 +60,7 @@ class Session:
 
     def restart(self):
         """Forget every name and output, without paying for the imports again."""
-        self.run(f"%reset -f\nimport os; os.chdir({str(Path.cwd())!r})")
+        self.run(f"get_ipython().reset()\nimport os; os.chdir({str(Path.cwd())!r})")
         self.shown.clear()
 
 
@@ -157,8 +157,16 @@ def test_a_new_kernel_removes_only_files_that_are_still_the_reports(lab):
     assert {path.stem for path in OUTPUT.rglob("*.csv")} == {"edited", "own", "input"}
 
 
+def test_a_default_edited_in_a_notebook_is_read_under_render_too(notebook, plain):
+    declared = "names: list[str] = 'ab, c'\ncodes: list = ['1']\nodd: int = 0.5"
+    work = "Page('small', globals()).record('n', len(names) + len(codes[0]) + odd)"
+    assert uo.render(notebook(work, parameters=declared)).tidy()["value"].item() == 3.5
+
+
 def test_parameters_are_read_as_on_the_command_line(lab):
-    declared = "weights: list[str] = {}\nmissing: list[str] = [-99]\nn: int = '3'\nloose = '4'"
+    declared = (
+        "weights: list[str] = {}\nmissing: list[str] = [-99]\nn: int = 1\nn = '3'\nloose = '4'"
+    )
     for source in [IMPORTS, declared.format("'w'"), START, "result = 'not a parameter'", START]:
         lab.run(source)
     assert lab.run("print(weights, missing, n + 1, repr(loose))") == "['w'] ['-99'] 4 '4'\n"

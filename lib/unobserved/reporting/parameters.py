@@ -56,13 +56,14 @@ def declared(source: str) -> dict[str, Parameter]:
     statements = ast.parse(source).body
     tokens = tokenize.generate_tokens(io.StringIO(source).readline)
     comments = {t.start[0]: t.string.lstrip("# ") for t in tokens if t.type == tokenize.COMMENT}
-    found = {}
+    found: dict[str, Parameter] = {}
+    annotations: dict[str, str] = {}
     for statement in statements:
         match statement:
             case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
-                kind = ast.unparse(annotation)
+                kind = annotations[name] = ast.unparse(annotation)
             case ast.Assign([ast.Name(name)], value):
-                kind = ""
+                kind = annotations.get(name, "")  # a value set again keeps its type
             case _:
                 continue
         match value:

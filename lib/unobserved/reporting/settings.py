@@ -15,7 +15,7 @@ _NAMES = "_unobserved_parameters"
 
 
 class Settings:
-    """The parameters in a notebook's `namespace`. Under our `command` they are checked already."""
+    """The parameters in a notebook's `namespace`. Our `command` has checked those it was given."""
 
     def __init__(self, namespace: dict[str, Any], *, command: bool) -> None:
         self._namespace, self._command = namespace, command
@@ -54,8 +54,12 @@ class Settings:
         """Read each parameter as its declared type, as the command line does, and keep a copy."""
         for name, parameter in self._typed.items():
             value = self._namespace.get(name)
-            if value is not None and _is_json(value) and not self._command:
-                self._namespace[name] = _read(parameter, value)
+            if _needs_reading(parameter, value):
+                try:
+                    self._namespace[name] = _read(parameter, value)
+                except InputError:
+                    if not self._command:  # there, it is a default that its author has accepted
+                        raise
         held = {name: self._namespace[name] for name in self._names if name in self._namespace}
         self.values |= json.loads(json.dumps(held, default=str, skipkeys=True))
 
@@ -70,6 +74,14 @@ class Settings:
             else json.dumps(x, ensure_ascii=False)
             for name, x in texts.items()
         }
+
+
+def _needs_reading(parameter: Parameter, value: Any) -> bool:
+    """Text stays text where its type allows that, and so do items whose type is left open."""
+    if isinstance(value, str):
+        return not any(map(parameter.allows, ("str", "File", "Path", "Any")))
+    typed = "[" in parameter.type and "Any" not in parameter.type
+    return value is not None and _is_json(value) and (typed or not isinstance(value, list | dict))
 
 
 def _read(parameter: Parameter, value: Any) -> Any:
