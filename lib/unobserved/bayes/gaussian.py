@@ -77,21 +77,21 @@ class Gaussian:
 
     def colour(self, z: Floats) -> Floats:
         """W z."""
-        return self.scale * self._bend(z, self.shrink.mT)
+        return self.scale * self._low_rank(z, self.shrink.mT)
 
     def whiten(self, x: Floats) -> Floats:
         """W⁻¹ x."""
-        return self._bend(x / self.scale, self.grow.mT)
+        return self._low_rank(x / self.scale, self.grow.mT)
 
     def pull_back(self, gradient: Floats) -> Floats:
         """Wᵀ gradient. The mean of g is W Wᵀ b."""
-        return self._bend(self.scale * gradient, self.shrink)
+        return self._low_rank(self.scale * gradient, self.shrink)
 
     def log_marginal(self, mean: Floats) -> Floats:
         """log m(σ²) up to a constant, with α integrated out, given the whitened mean Wᵀ b."""
         return self.log_weight + np.vecdot(mean, mean) / 2
 
-    def _bend(self, v: Floats, inner: Floats) -> Floats:
+    def _low_rank(self, v: Floats, inner: Floats) -> Floats:
         u = self.directions
         # Walkers that share their directions are the rows of one product.
         rows = (self.scale * v).reshape(*u.shape[:-2], -1, u.shape[-1])

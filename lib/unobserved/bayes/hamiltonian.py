@@ -6,160 +6,225 @@ In the coordinates z that whiten the Gaussian approximation g, the posterior is
 
 where m is the marginal of the prior variances under g, and r is what g misses of the likelihood.
 The first factor's dynamics are a rotation, done exactly; r gives the kicks between rotations
-(Shahbaba, Lan, Johnson and Neal 2014). On the way σ² jumps at fixed z, reversibly for m, which
-carries α through the funnel that forms when the entries of log Σ are nearly equal. An iteration
-without a jump draws σ² given α instead.
+(Shahbaba, Lan, Johnson and Neal 2014). On the way σ² may jump at fixed z, reversibly for m, which
+carries α through the funnel that forms when the entries of log Σ are nearly equal.
+
+`transition` is the step, from one `State` to the next. `Hamiltonian` tunes it in the burn-in.
 """
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from unobserved.bayes.gaussian import Gaussian, Quadratic
-from unobserved.bayes.logcov import LogCov, pack
+from unobserved.bayes.logcov import LogCov, pack, unpack
 from unobserved.bayes.penalty import Penalty
-from unobserved.bayes.walkers import LogWalkers, choose, choose_fields
+from unobserved.bayes.walkers import LogWalkers, accepts, choose
 from unobserved.numerics.arrays import Floats, Mask
 
 _TAILS = 4  # degrees of freedom of the t distribution that proposes log σ²
 _GRID = 0.03 * np.sinh(np.linspace(-6.7, 6.7, 33))  # offsets of log σ², fine near 0
+_IMPORTANCE = np.array([[30], [1.2], [1.5], [0.1]])  # of each frequency, in `kick_weights`
 _MAX_STEPS = 16
 _MAX_KICK = 30.0  # in sds of g. Any function of position is a valid kick, so it may be clipped.
+
+
+@dataclass(frozen=True, eq=False)
+class Remainder:
+    """r, for one S, in the coordinates x of the quadratic's centre."""
+
+    quadratic: Quadratic
+    scatter: Floats
+
+    @cached_property
+    def rotated(self) -> Floats:
+        vectors = self.quadratic.centre.vectors
+        return vectors.mT @ self.scatter @ vectors
+
+    @cached_property
+    def b(self) -> Floats:
+        return self.quadratic.linear(self.scatter)
+
+    def eigenpairs(self, x: Floats) -> LogCov:
+        """A, on the centre's axes."""
+        return LogCov.from_matrix(unpack(x / self.quadratic.weight))
+
+    def value(self, x: Floats, a: LogCov) -> Floats:
+        return self.quadratic.remainder(x, self.b, a.loglik(self.rotated, self.quadratic.n))
+
+    def gradient(self, x: Floats, a: LogCov) -> Floats:
+        exact = pack(a.gradient(self.rotated, self.quadratic.n)) * self.quadratic.weight
+        return exact - self.b + self.quadratic.curvature * x
+
+
+@dataclass(frozen=True, eq=False)
+class Variances:
+    """The prior's log σ², with the g that they give and its whitened mean."""
+
+    log: Floats
+    g: Gaussian
+    mean: Floats
+
+    @classmethod
+    def of(cls, log: Floats, r: Remainder, g: Gaussian | None = None) -> "Variances":
+        g = g or r.quadratic.posterior(log)
+        return cls(log, g, g.pull_back(r.b + r.quadratic.pull))
+
+    def kick(self, gradient: Floats) -> Floats:
+        """A gradient in x as a force on z, clipped in a way that also drops NaN."""
+        return np.fmin(np.fmax(self.g.pull_back(gradient), -_MAX_KICK), _MAX_KICK)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Each walker's place, with all that is known there."""
+
+    variances: Variances
+    x: Floats
+    a: LogCov  #: on the centre's axes
+    z: Floats  #: x, whitened and measured from the mean of g
+    r: Floats
+    force: Floats
+
+    @classmethod
+    def at(cls, x: Floats, a: LogCov, variances: Variances, r: Remainder) -> "State":
+        z = variances.g.whiten(x) - variances.mean
+        return cls(variances, x, a, z, r.value(x, a), variances.kick(r.gradient(x, a)))
+
+
+def transition(
+    state: State, r: Remainder, steps: int, jump: Variances, rng: np.random.Generator
+) -> tuple[State, Mask]:
+    """The next state and who moved, by a path on which σ² changes to `jump`."""
+    variances, z, force = state.variances, state.z, state.force
+    v = rng.standard_normal(z.shape)
+    before = state.r - _energy(z, v)
+    angle = rng.uniform(0.48, 0.62) * np.pi / steps
+    cos, sin, weights = np.cos(angle), np.sin(angle), kick_weights(steps, angle)
+    jump_at = rng.integers(steps)  # at random, so that the path can be run backward
+    v += weights[0] * force
+    for step, weight in enumerate(weights[1:]):
+        z, v = cos * z + sin * v, cos * v - sin * z
+        variances = jump if step == jump_at else variances
+        x = variances.g.colour(variances.mean + z)
+        a = r.eigenpairs(x)
+        force = variances.kick(r.gradient(x, a))
+        v += weight * force
+    proposal = State(variances, x, a, z, r.value(x, a), force)
+    accept = accepts(proposal.r - _energy(z, v) - before, rng)
+    return choose(accept, proposal, state), accept
+
+
+def kick_weights(steps: int, angle: float) -> Floats:
+    """The lengths of the kicks before, between and after some rotations by `angle`.
+
+    Along a rotation, a term of r of degree d oscillates at frequencies up to d, and costs no energy
+    if the kicks integrate those exactly. The leapfrog's weights, with tan(angle/2) for a half
+    step, do so for the first. They are adjusted by least squares to serve the next three as well.
+    """
+    weights = np.tan(angle / 2) * np.r_[1, np.full(steps - 1, 2), 1]
+    frequencies, end = np.arange(1, 5)[:, None], steps * angle / 2
+    waves = _IMPORTANCE * np.cos(frequencies * np.linspace(-end, end, steps + 1))
+    errors = (_IMPORTANCE * 2 * np.sin(frequencies * end) / frequencies)[:, 0] - waves @ weights
+    return weights + waves.T @ np.linalg.solve(waves @ waves.T + 0.01 * np.eye(4), errors)
 
 
 class Hamiltonian(LogWalkers):
     """Walkers that share one approximation and one number of steps, both set in the burn-in."""
 
     name = "hamiltonian"
-    given: Floats  #: the S for which `b`, and each walker's r and its `slope`, are known
     location: Floats  #: with `spread`, of the t distribution that proposes log σ²
 
     def __init__(self, start: Floats, n: float, penalty: Penalty, rng: np.random.Generator) -> None:
         super().__init__(start, n, penalty, rng)
         self.steps, self.iteration = 2, 0
-        self.jumps_pay = True  # then σ² jumps on five iterations in six, and otherwise on one
+        self.jumps_pay = True  # then five updates of σ² in six are jumps, and otherwise one
+        # A new σ² needs a new g, whose cost grows as p⁴, while σ² matters less and less.
+        self.interval = 1 + start.shape[-1] ** 2 // 800
         self.history: list[tuple[Floats, Floats, float, bool]] = []
         # Follow the mean of g to where the prior pulls it, and start with a draw from g there.
-        centre = _average(self.matrix)
+        centre = _average(self.a.matrix)
         self.location = np.log(penalty.rate(pack(centre)) / penalty.shape + 1 / n)
         for _ in range(4):
-            b = self._recentre(centre, _average(start)) + self.quadratic.pull
-            g = self.quadratic.posterior(self.location)
-            centre = 0.3 * centre + 0.7 * self.quadratic.matrix(g.colour(g.pull_back(b)))
+            r = self._recentre(centre, _average(start))
+            typical = Variances.of(self.location, r)
+            centre = 0.3 * centre + 0.7 * r.quadratic.matrix(typical.g.colour(typical.mean))
+        self.r = r = Remainder(r.quadratic, start)
         noise = rng.standard_normal((*start.shape[:-2], len(self.location)))
-        self.log_variances = self.location + self.spread * noise
-        self.g = g = self.quadratic.posterior(self.log_variances)
-        mean = g.pull_back(self.quadratic.linear(start) + self.quadratic.pull)
-        self.matrix = self.quadratic.matrix(g.colour(mean + rng.standard_normal(mean.shape)))
-        self.state = LogCov.from_matrix(self.matrix)
+        variances = Variances.of(self.location + self.spread * noise, r)
+        x = variances.g.colour(variances.mean + rng.standard_normal(variances.mean.shape))
+        self._keep(State.at(x, r.eigenpairs(x), variances, r))
 
     def step(self, scatter: Floats) -> Mask:
         """Move every walker once, and say which were accepted."""
-        quadratic, rng = self.quadratic, self.rng
-        if self.given is not scatter:  # otherwise the last step left all this known
-            self.given, self.b = scatter, quadratic.linear(scatter)
-            self.x = quadratic.coordinates(self.matrix)
-            self.slope = self._slope(self.x, self.state)
-            self.remainder = self._r(self.x, self.state)
-        b = self.b
+        state, r, given = self.state, self.r, self.state.variances
+        updates, since = divmod(self.iteration, self.interval)
+        due = bool(self.penalty.blocks) and not since
+        self.jumping = due and (updates % 6 == 0) != self.jumps_pay
         self.iteration += 1
-        self.jumping = bool(self.penalty.blocks) and (self.iteration % 6 == 1) != self.jumps_pay
-        if self.penalty.blocks and not self.jumping:
-            self.log_variances = self.penalty.draw_log_variances(pack(self.matrix), rng)
-            self.g = quadratic.posterior(self.log_variances)
-        g, mean = self.g, self.g.pull_back(b + quadratic.pull)
-        log_variances, after, mean_after = self.log_variances, g, mean
-        if self.jumping:
-            log_variances, after, mean_after = self._jump(b, mean)
-
-        z, v = g.whiten(self.x) - mean, rng.standard_normal(self.x.shape)
-        before, force = self.remainder - _energy(z, v), _kick(g, self.slope)
-        angle = rng.uniform(0.48, 0.62) * np.pi / self.steps
-        # With tan(angle/2) for half the step, a remainder that is linear costs no energy.
-        half, cos, sin = np.tan(angle / 2), np.cos(angle), np.sin(angle)
-        jump_at = rng.integers(self.steps)  # at random, so that the path can be run backward
-        for step in range(self.steps):
-            v = v + half * force
-            z, v = cos * z + sin * v, cos * v - sin * z
-            if step == jump_at:
-                g, mean = after, mean_after
-            x = g.colour(mean + z)
-            matrix = quadratic.matrix(x)
-            a = LogCov.from_matrix(matrix)
-            slope = self._slope(x, a)
-            force = _kick(g, slope)
-            v = v + half * force
-
-        remainder = self._r(x, a)
-        accept = self.move(remainder - _energy(z, v) - before, matrix, a)
-        self.x, self.slope = choose(accept, x, self.x), choose(accept, slope, self.slope)
-        self.remainder = choose(accept, remainder, self.remainder)
-        if g is not self.g:
-            self.g = choose_fields(accept, g, self.g)
-            self.log_variances = choose(accept, log_variances, self.log_variances)
+        if scatter is not r.scatter:
+            self.r = r = Remainder(r.quadratic, scatter)
+            given = Variances.of(given.log, r, given.g)
+        if due and not self.jumping:
+            given = Variances.of(self.penalty.draw_log_variances(self.a.alpha, self.rng), r)
+        if given is not state.variances:
+            state = State.at(state.x, state.a, given, r)
+        jump = self._jump(given) if self.jumping else given
+        state, accept = transition(state, r, self.steps, jump, self.rng)
+        self._keep(state)
         return accept
 
-    def _r(self, x: Floats, a: LogCov) -> Floats:
-        return self.quadratic.remainder(x, self.b, a.loglik(self.given, self.n))
-
-    def _slope(self, x: Floats, a: LogCov) -> Floats:
-        """The gradient of r in x."""
-        exact = self.quadratic.coordinates(a.gradient(self.given, self.n))
-        return exact - self.b + self.quadratic.curvature * x
-
-    def _jump(self, b: Floats, mean: Floats) -> tuple[Floats, Gaussian, Floats]:
-        """An independence Metropolis step for m: new log σ², with their g and its whitened mean."""
-
-        def weight(log_variances: Floats, g: Gaussian, mean: Floats) -> Floats:
-            t = (log_variances - self.location) / self.spread
-            proposal = -(_TAILS + 1) / 2 * np.log1p(t**2 / _TAILS).sum(axis=-1)
-            return g.log_marginal(mean) - proposal
-
-        new = self.location + self.spread * self.rng.standard_t(_TAILS, self.log_variances.shape)
-        g = self.quadratic.posterior(new)
-        new_mean = g.pull_back(b + self.quadratic.pull)
-        take = self.accepts(weight(new, g, new_mean) - weight(self.log_variances, self.g, mean))
-        return (
-            choose(take, new, self.log_variances),
-            choose_fields(take, g, self.g),
-            choose(take, new_mean, mean),
-        )
-
     def observe(self, scatter: Floats, accept: Mask) -> None:
-        self.history.append((_average(self.matrix), _average(scatter), accept.mean(), self.jumping))
+        averages = (_average(self.a.matrix), _average(scatter), accept.mean())
+        self.history.append((*averages, self.jumping))
 
     def adapt(self) -> None:
         centres, scatters, accepted, jumped = map(np.array, zip(*self.history))
         self.history = []
-        self._recentre(_average(centres), _average(scatters))
-        self.g = self.quadratic.posterior(self.log_variances)
+        r = self._recentre(_average(centres), _average(scatters))
+        self.r = r = replace(r, scatter=self.r.scatter)
+        x = r.quadratic.coordinates(self.a.matrix)
+        self._keep(State.at(x, r.eigenpairs(x), Variances.of(self.state.variances.log, r), r))
         if jumped.any() and not jumped.all():
             # With very few rows m is off the mark, and jumps spoil their paths.
             self.jumps_pay = bool(accepted[jumped].mean() > 0.7 * accepted[~jumped].mean())
             accepted = accepted if self.jumps_pay else accepted[~jumped]
-        # Rejections fall with the square of the step, and we aim at one in five.
-        wanted = self.steps * np.sqrt((1 - accepted.mean()) / 0.2)
+        # Rejections fall with the square of the step. We aim at fewer where steps are cheap.
+        wanted = self.steps * np.sqrt((1 - accepted.mean()) / (0.2 if self.interval == 1 else 0.35))
         least = 1 if wanted < 0.7 else 2  # one long step is worse than that rule says
         self.steps = int(np.clip(np.ceil(wanted), least, _MAX_STEPS))
 
-    def _recentre(self, centre: Floats, scatter: Floats) -> Floats:
-        """Move the quadratic, fit the jumps to the mean and sd of its m, and return its b."""
-        self.quadratic = quadratic = Quadratic(LogCov.from_matrix(centre), self.n, self.penalty)
-        self.given = np.empty(0)
-        b = quadratic.linear(scatter)
-        pieces = np.array_split(_GRID, min(len(_GRID), 1 + quadratic.directions.size // 30_000))
+    def _keep(self, state: State) -> None:
+        self.state = state
+        self.a = LogCov(state.a.values, self.r.quadratic.centre.vectors @ state.a.vectors)
+
+    def _jump(self, now: Variances) -> Variances:
+        """An independence Metropolis step for m."""
+
+        def weight(at: Variances) -> Floats:
+            t = (at.log - self.location) / self.spread
+            return at.g.log_marginal(at.mean) + (_TAILS + 1) / 2 * np.log1p(t**2 / _TAILS).sum(-1)
+
+        log = self.location + self.spread * self.rng.standard_t(_TAILS, now.log.shape)
+        new = Variances.of(log, self.r)
+        return choose(accepts(weight(new) - weight(now), self.rng), new, now)
+
+    def _recentre(self, centre: Floats, scatter: Floats) -> Remainder:
+        """Move the quadratic, and fit the jumps to the mean and sd of its m."""
+        r = Remainder(Quadratic(LogCov.from_matrix(centre), self.n, self.penalty), scatter)
+        grid = _GRID[:: 1 + (self.interval > 2)]
+        pieces = np.array_split(grid, min(len(grid), 1 + r.quadratic.directions.size // 30_000))
         self.spread = self.penalty.shape**-0.5  # the sd given α, which is the least possible
         for block, axis in enumerate(np.eye(len(self.location))):
-            along = (quadratic.posterior(self.location + np.outer(piece, axis)) for piece in pieces)
-            log_m = np.concatenate([g.log_marginal(g.pull_back(b + quadratic.pull)) for g in along])
-            weights = np.exp(log_m - log_m.max()) * np.gradient(_GRID)
-            shift = np.average(_GRID, weights=weights)
-            sd = np.sqrt(np.average((_GRID - shift) ** 2, weights=weights))
+            along = (Variances.of(self.location + np.outer(piece, axis), r) for piece in pieces)
+            log_m = np.concatenate([at.g.log_marginal(at.mean) for at in along])
+            weights = np.exp(log_m - log_m.max()) * np.gradient(grid)
+            shift = np.average(grid, weights=weights)
+            sd = np.sqrt(np.average((grid - shift) ** 2, weights=weights))
             self.location[block] += shift
             self.spread[block] = max(self.spread[block], 0.9 * sd)
-        return b
-
-
-def _kick(g: Gaussian, slope: Floats) -> Floats:
-    return np.fmin(np.fmax(g.pull_back(slope), -_MAX_KICK), _MAX_KICK)  # which also drops NaN
+        return r
 
 
 def _energy(z: Floats, v: Floats) -> Floats:

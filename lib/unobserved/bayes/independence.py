@@ -8,13 +8,11 @@ Shifting S a little along that weight's gradient makes it more nearly constant s
 
 import numpy as np
 
-from unobserved.bayes.logcov import LogCov, pack, packing, unpack
+from unobserved.bayes.logcov import LogCov, packing, unpack
 from unobserved.bayes.penalty import Penalty
-from unobserved.bayes.walkers import LogWalkers, Walkers
+from unobserved.bayes.walkers import LogWalkers, Walkers, accepts, choose
 from unobserved.numerics.arrays import Floats, Mask
 from unobserved.numerics.wishart import inverse_wishart_root
-
-_TRIAL = 200
 
 
 class Independence(LogWalkers):
@@ -25,36 +23,37 @@ class Independence(LogWalkers):
     def __init__(self, start: Floats, n: float, penalty: Penalty, rng: np.random.Generator) -> None:
         super().__init__(start, n, penalty, rng)
         self.shift = _shift(start.mean(axis=(0, 1)), n, penalty)
-        self.matrix, self.state, self.log_weight = self._propose(self.shift @ start @ self.shift.T)
+        self.a, self.log_weight = self._propose(self.shift @ start @ self.shift.T)
 
     def step(self, scatter: Floats) -> Mask:
         shifted = self.shift @ scatter @ self.shift.T
-        matrix, proposal, log_weight = self._propose(shifted)
-        change = np.einsum("...ij,...ij", shifted - scatter, proposal.inverse - self.state.inverse)
-        accept = self.move(log_weight - self.log_weight + self.n / 2 * change, matrix, proposal)
+        proposal, log_weight = self._propose(shifted)
+        change = np.einsum("...ij,...ij", shifted - scatter, proposal.inverse - self.a.inverse)
+        accept = accepts(log_weight - self.log_weight + self.n / 2 * change, self.rng)
+        self.a = choose(accept, proposal, self.a)
         self.log_weight = np.where(accept, log_weight, self.log_weight)
         return accept
 
     def efficiency(self, scatter: Floats) -> float:
         """The effective share of a trial of proposals: near 1 if they are near the posterior."""
         shifted = self.shift @ scatter @ self.shift.T
-        _, trial, log_weights = self._propose(np.broadcast_to(shifted, (_TRIAL, *scatter.shape)))
+        count = 200 if len(scatter) < 40 else 40
+        trial, log_weights = self._propose(np.broadcast_to(shifted, (count, *scatter.shape)))
         log_weights += self.n / 2 * np.einsum("ij,...ij", shifted - scatter, trial.inverse)
         weights = np.exp(log_weights - log_weights.max())
         return weights.mean() ** 2 / np.mean(weights**2)
 
-    def _propose(self, scatter: Floats) -> tuple[Floats, LogCov, Floats]:
-        """Proposals of log Σ, as matrices and as eigenpairs, and their log weights."""
+    def _propose(self, scatter: Floats) -> tuple[LogCov, Floats]:
+        """Proposals of log Σ, and their log weights."""
         root = inverse_wishart_root(self.n, self.n * scatter, self.rng)
         a = LogCov.of(root @ root.mT)
-        matrix = a.matrix
-        return matrix, a, self.penalty.log_density(pack(matrix)) - np.log(a.stretch).sum(axis=-1)
+        return a, self.penalty.log_density(a.alpha) - np.log(a.stretch).sum(axis=-1)
 
 
 def _shift(scatter: Floats, n: float, penalty: Penalty) -> Floats:
     """M near I, such that proposing from M S Mᵀ leaves the log weight with no slope at S."""
     a, p = LogCov.of(scatter), len(scatter)
-    prior = unpack(penalty.slope(pack(a.matrix)) / packing(p).weight ** 2)
+    prior = unpack(penalty.slope(a.alpha) / packing(p).weight ** 2)
     h = (a.values[:, None] - a.values) / 2 + 1e-6
     slope = a.vectors.T @ prior @ a.vectors - np.diag((1 / np.tanh(h) - 1 / h).sum(axis=1) / 2)
     step = np.nan_to_num(slope / unpack(a.stretch) / n)

@@ -72,10 +72,15 @@ class LogCov:
         """From A itself."""
         return cls(*np.linalg.eigh(a))
 
-    @property
+    @cached_property
     def matrix(self) -> Floats:
         """A."""
         return (self.vectors * self.values[..., None, :]) @ self.vectors.mT
+
+    @property
+    def alpha(self) -> Floats:
+        """α."""
+        return pack(self.matrix)
 
     @property
     def root(self) -> Floats:
@@ -126,4 +131,4 @@ def leonard_hsu(scatter: Floats, n: float) -> tuple[Floats, Floats]:
     """
     centre, order = LogCov.of(scatter), packing(len(scatter))
     f = pack(centre.vectors.T @ unpack(np.eye(len(order.rows))) @ centre.vectors)
-    return pack(centre.matrix), n / 2 * (f * (order.weight * centre.stretch) ** 2) @ f.T
+    return centre.alpha, n / 2 * (f * (order.weight * centre.stretch) ** 2) @ f.T

@@ -6,8 +6,8 @@ the approximation misses of the likelihood. Acceptance collapses at small n or m
 """
 
 from unobserved.bayes.gaussian import Quadratic
-from unobserved.bayes.logcov import LogCov, pack
-from unobserved.bayes.walkers import LogWalkers
+from unobserved.bayes.logcov import LogCov
+from unobserved.bayes.walkers import LogWalkers, accepts, choose
 from unobserved.numerics.arrays import Floats, Mask
 
 
@@ -17,13 +17,14 @@ class Paper(LogWalkers):
     name = "paper"
 
     def step(self, scatter: Floats) -> Mask:
-        log_variances = self.penalty.draw_log_variances(pack(self.matrix), self.rng)
+        log_variances = self.penalty.draw_log_variances(self.a.alpha, self.rng)
         quadratic = Quadratic(LogCov.of(scatter), self.n, self.penalty)
         b, g = quadratic.linear(scatter), quadratic.posterior(log_variances)
         x = g.colour(g.pull_back(b + quadratic.pull) + self.rng.standard_normal(b.shape))
-        matrix = quadratic.matrix(x)
-        proposal = LogCov.from_matrix(matrix)
+        proposal = LogCov.from_matrix(quadratic.matrix(x))
         new = quadratic.remainder(x, b, proposal.loglik(scatter, self.n))
-        x = quadratic.coordinates(self.matrix)
-        old = quadratic.remainder(x, b, self.state.loglik(scatter, self.n))
-        return self.move(new - old, matrix, proposal)
+        x = quadratic.coordinates(self.a.matrix)
+        old = quadratic.remainder(x, b, self.a.loglik(scatter, self.n))
+        accept = accepts(new - old, self.rng)
+        self.a = choose(accept, proposal, self.a)
+        return accept

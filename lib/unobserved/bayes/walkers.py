@@ -7,16 +7,13 @@ leaves the posterior of Σ given that S unchanged. The loop is in `chains`.
 
 from abc import ABC, abstractmethod
 from dataclasses import fields
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
-from unobserved.bayes.gaussian import Gaussian
-from unobserved.bayes.logcov import LogCov, pack
+from unobserved.bayes.logcov import LogCov
 from unobserved.bayes.penalty import Penalty
 from unobserved.numerics.arrays import Floats, Mask
-
-Record = TypeVar("Record", LogCov, Gaussian)
 
 
 class Walkers(ABC):
@@ -51,37 +48,27 @@ class LogWalkers(Walkers):
 
     def __init__(self, start: Floats, n: float, penalty: Penalty, rng: np.random.Generator) -> None:
         self.n, self.penalty, self.rng = n, penalty, rng
-        self.state = LogCov.of(start)
-        self.matrix = self.state.matrix
+        self.a = LogCov.of(start)
 
     @property
     def root(self) -> Floats:
-        return self.state.root
+        return self.a.root
 
     def spreads(self) -> dict[str, Floats]:
-        sds = np.exp(self.penalty.draw_log_variances(pack(self.matrix), self.rng) / 2)
+        sds = np.exp(self.penalty.draw_log_variances(self.a.alpha, self.rng) / 2)
         return {name: sds[..., index] for index, name in enumerate(self.penalty.blocks)}
 
-    def accepts(self, gain: Floats) -> Mask:
-        """The Metropolis decision for a log ratio. NaN, from an overflow, is refused."""
-        return gain > -self.rng.standard_exponential(gain.shape)
 
-    def move(self, gain: Floats, matrix: Floats, proposal: LogCov) -> Mask:
-        """Accept or refuse the proposals, and say which were accepted."""
-        accept = self.accepts(gain)
-        self.matrix = choose(accept, matrix, self.matrix)
-        self.state = choose_fields(accept, proposal, self.state)
-        return accept
+def accepts(gain: Floats, rng: np.random.Generator) -> Mask:
+    """The Metropolis decision for a log ratio. NaN, from an overflow, is refused."""
+    return gain > -rng.standard_exponential(gain.shape)
 
 
-def choose(take: Mask, new: Floats, old: Floats) -> Floats:
-    """`new` for the walkers where `take` holds, and `old` for the others."""
+def choose(take: Mask, new: Any, old: Any) -> Any:
+    """`new` for the walkers where `take` holds, and otherwise `old`: arrays, or their records."""
     if new is old:  # shared by all the walkers
         return new
-    return np.where(take.reshape(take.shape + (1,) * (new.ndim - take.ndim)), new, old)
-
-
-def choose_fields(take: Mask, new: Record, old: Record) -> Record:
-    """`choose`, for every array of a record."""
-    names = [field.name for field in fields(new)]
-    return type(new)(*(choose(take, getattr(new, name), getattr(old, name)) for name in names))
+    if isinstance(new, np.ndarray):
+        return np.where(take.reshape(take.shape + (1,) * (new.ndim - take.ndim)), new, old)
+    pairs = ((getattr(new, field.name), getattr(old, field.name)) for field in fields(new))
+    return type(new)(*(choose(take, *pair) for pair in pairs))
