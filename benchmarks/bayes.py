@@ -1,6 +1,6 @@
-"""`fit_bayes` beside NumPyro's NUTS and bayesm, on synthetic data.
+"""`fit_bayes` beside NumPyro's NUTS and bayesm, mostly on synthetic data.
 
-A rate is the least bulk effective sample size over B and Σ, for each CPU second of the whole call.
+A rate is the least bulk effective sample size over B, Σ and any Ψ, for each CPU second of the whole call.
 """
 
 import subprocess
@@ -52,7 +52,9 @@ def nuts(table: pd.DataFrame, form: str = "tuned") -> float:
 
 def run(check: Path | None) -> Iterator[Row]:
     yield from against_peers()
+    yield from clusters()
     yield from scaling()
+    yield from wide()
     yield from mixing(check)
 
 
@@ -96,11 +98,40 @@ def against_peers() -> Iterator[Row]:
         yield Row(f"n = 100, p = 10, {prior} prior", RATE, ours, name, other, "higher")
 
 
+def clusters() -> Iterator[Row]:
+    table, columns = uo.example("hsb_schools"), ["ses", "sector", "minority", "sex"]
+    ours = rate(table, f"math ~ {' + '.join(columns)}", cluster="school")
+    given = {
+        "x": pd.get_dummies(table[columns], drop_first=True, dtype=float).assign(one=1.0),
+        "y": table[["math"]],
+        "c": pd.DataFrame(pd.factorize(table["school"])[0]),
+    }
+    theirs = peer("bayes_clusters_nuts.py", given, chains=2, warmup=300, draws=1000)
+    names = {
+        "rows": NUTS["rows"],
+        "tuned": "NUTS, sufficient statistics, intercepts integrated out",
+    }
+    for form, name in names.items():
+        yield Row("7,185 real students in 160 schools", RATE, ours, name, theirs[form], "higher")
+
+
+def wide() -> Iterator[Row]:
+    for n, p, share in [(2000, 100, 0.0), (600, 150, 0.01)]:
+        table, formula = simulate(n, p, 5)
+        gappy = hide(table, share)
+        time = seconds(lambda t=gappy, f=formula: uo.fit_bayes(t, f), repeats=1)
+        yield Row(f"n = {n:,}, p = {p}, {share:.0%} of responses missing", "s", time)
+
+
+def hide(table: pd.DataFrame, share: float) -> pd.DataFrame:
+    chances = share * table.columns.str.startswith("y")
+    return table.mask(np.random.default_rng(1).random(table.shape) < chances)
+
+
 def scaling() -> Iterator[Row]:
     table, formula = simulate(*PAPER)
     whole = seconds(lambda: uo.fit_bayes(table, formula))
-    hidden = np.random.default_rng(1).random(table.shape) < 0.1 * table.columns.str.startswith("y")
-    gappy = table.mask(hidden)
+    gappy = hide(table, 0.1)
     uo.fit_bayes(gappy, formula)
     yield Row("Paper's size, default fit", "s", whole)
     slower = seconds(lambda: uo.fit_bayes(gappy, formula)) / whole
@@ -116,8 +147,6 @@ def scaling() -> Iterator[Row]:
             for d in (1000, 6000)
         )
         yield Row(f"One more Hamiltonian draw, n = {n:,}", "µs", (long - short) / 20_000 * 1e6)
-    rows, wide = simulate(2000, 100, 5)
-    yield Row("n = 2,000, p = 100", "s", seconds(lambda: uo.fit_bayes(rows, wide), repeats=1))
 
     setup = "from benchmarks.bayes import *; table, formula = simulate(*PAPER);"
     long_run = "uo.fit_bayes(table, formula, prior='paper', sampler='paper', draws=125_000).tidy()"

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scipy.linalg import expm
-from scipy.stats import multivariate_normal
+from scipy.stats import kstest, multivariate_normal
 
 from unobserved.bayes import IntraClass, Normal, leonard_hsu, log_likelihood, pack, unpack
 from unobserved.bayes.gaussian import Quadratic
+from unobserved.bayes.hamiltonian import Remainder, State, Variances, kick_weights, transition
 from unobserved.bayes.logcov import LogCov
 from unobserved.bayes.penalty import Penalty
 from unobserved.bayes.sufficient import reduce_table
@@ -78,6 +79,28 @@ def test_the_low_rank_gaussian_is_the_dense_one():
         marginal = mean @ precision @ mean - np.linalg.slogdet(precision)[1]
         offsets.append(g.log_marginal(whitened) - (marginal - np.log(variances) @ [1, 3]) / 2)
     assert offsets[0] == pytest.approx(offsets[1])
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3, 16])
+def test_the_kicks_are_symmetric_and_integrate_a_linear_remainder(steps):
+    weights, times = kick_weights(steps, 1.7 / steps), np.linspace(-0.85, 0.85, steps + 1)
+    np.testing.assert_allclose(weights, weights[::-1], atol=1e-9)
+    assert weights @ np.cos(times) == pytest.approx(2 * np.sin(0.85), rel=0.01)
+    if steps > 1:
+        assert weights @ np.cos(3 * times) == pytest.approx(2 * np.sin(2.55) / 3, abs=0.05)
+
+
+def test_transitions_alone_find_the_posterior_of_one_variance():
+    """Under a flat prior on log Σ, nS / Σ is χ² on n degrees of freedom."""
+    rng, scatter = np.random.default_rng(0), np.array([[3.0]])
+    quadratic = Quadratic(LogCov.of(scatter), 6, Penalty.of(IntraClass(None, None), 1))
+    r, x = Remainder(quadratic, scatter), np.zeros((4000, 1))
+    variances = Variances.of(np.empty((4000, 0)), r)
+    first = state = State.at(x, r.eigenpairs(x), variances, r)
+    for _ in range(12):
+        state, _ = transition(state, r, 3, variances, rng)
+    assert kstest(18 / np.exp(state.x[:, 0]), "chi2", (6,)).pvalue > 0.01
+    assert not first.x.any()
 
 
 @pytest.mark.parametrize("clusters", [0, 4])

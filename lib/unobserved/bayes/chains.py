@@ -155,7 +155,8 @@ class Gibbs:
         if self.clusters is None:
             self.coef = given.fitted + self.rng.standard_normal(given.fitted.shape) @ root.mT
             if self.coef_prior is not None:
-                self._apply_prior(np.kron(np.eye(self.coef.shape[-2]), np.linalg.inv(self.cov)))
+                inverse = np.linalg.inv(self.cov)
+                self._apply_prior(np.kron(np.eye(self.coef.shape[-2]), inverse).astype(float))
             return
         axes = Axes.of(root, self.intercepts.root)
         self.coef, precision = self.clusters.draw_coef(given, axes)

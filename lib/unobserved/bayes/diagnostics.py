@@ -15,7 +15,7 @@ from unobserved.numerics.arrays import Floats, Ints
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
-_SMALL = 30  # parameters
+SMALL = 30  # parameters
 
 
 def diagnose(draws: Floats, columns: Ints, imputation: Ints) -> pd.DataFrame:
@@ -47,9 +47,9 @@ def worst(parameters: Sequence[tuple[Floats, Ints]], imputation: Ints) -> tuple[
             yield from (block for block, _ in _series(draws, columns, imputation))
 
     chosen = [columns for _, columns in parameters]
-    if sum(map(len, chosen)) > _SMALL:
+    if sum(map(len, chosen)) > SMALL:
         risks = np.hstack([_risks(block) for block in series(chosen)])
-        near = np.argsort(-risks.max(axis=0))[: min(_SMALL, (risks > 0.5).any(axis=0).sum())]
+        near = np.argsort(-risks.max(axis=0))[: min(SMALL, int((risks > 0.5).any(axis=0).sum()))]
         suspect = np.isin(np.arange(risks.shape[1]), [*near, *risks.argmax(axis=1)])
         ends = np.cumsum([len(columns) for columns in chosen])
         chosen = [columns[own] for columns, own in zip(chosen, np.split(suspect, ends))]

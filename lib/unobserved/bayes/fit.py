@@ -9,7 +9,7 @@ import pandas as pd
 
 from unobserved.bayes.chains import SAMPLERS, Gibbs, PosteriorDraws
 from unobserved.bayes.data import RegressionData, prepare, read_regression
-from unobserved.bayes.diagnostics import MAX_RHAT, MIN_ESS, worst
+from unobserved.bayes.diagnostics import MAX_RHAT, MIN_ESS, SMALL, worst
 from unobserved.bayes.prediction import MAX_STORED
 from unobserved.bayes.priors import Normal, Prior, choose_prior
 from unobserved.bayes.result import BayesFit, upper_triangle
@@ -118,7 +118,8 @@ def fit_bayes(
     """
     _check_options(coef_prior, sampler, draws, chains, burn_in, thin, imputations)
     check_share("level", level)
-    table, design = as_table(table), {"weights": weights, "cluster": cluster, "strata": strata}
+    table = as_table(table)
+    design: dict[str, Any] = {"weights": weights, "cluster": cluster, "strata": strata}
     model = read_regression(table, formula, categorical, base, kinds, design.values())
     k, p = len(model.design.terms), len(model.responses)
     survey = read_sample(
@@ -144,7 +145,7 @@ def fit_bayes(
             burnt += burn_in
             rhat, ess = _mixing(sample, gibbs)
             share = ess / (chains * draws)
-            settled = share > 0.35 and (rhat < 1.008 or ess < 1000)
+            settled = share > 0.35 and (rhat < MAX_RHAT or ess < 1000)
             if settled or not growing or thin == MAX_AUTO_THIN:
                 break
             # What was drawn so far becomes burn-in.
@@ -185,7 +186,7 @@ def _subchains(data: RegressionData, coef_prior: Normal | None, draws: int, chai
     if len(data.tables) > 1:
         return len(data.tables)
     size = max(len(data.responses), data.start.size // 4 if coef_prior else 0)
-    walkers = 40 if size < 16 else 16 if size < 40 else 4 if coef_prior else 8
+    walkers = 40 if size < 16 else 16 if size < 40 or not coef_prior else 4
     return max(1, min(walkers // chains, draws // 20))
 
 
@@ -198,9 +199,12 @@ def _burn_in(gibbs: Gibbs) -> int:
 
 def _mixing(sample: PosteriorDraws, gibbs: Gibbs) -> tuple[float, float]:
     """The worst R-hat and effective size over B, Σ and Ψ."""
-    triangle = upper_triangle(len(gibbs.unit))
-    parameters = [(sample.coef, np.arange(gibbs.data.start.size))]
-    parameters += [(cov, triangle) for cov in (sample.cov, sample.between) if cov is not None]
+    triangle, count = upper_triangle(len(gibbs.unit)), gibbs.data.start.size
+    parameters = [(cov, triangle) for cov in (sample.cov, sample.between) if cov is not None]
+    # With nothing latent, B given Σ is an exact fresh draw, which cannot fail in a long run.
+    fresh = not (gibbs.gaps or gibbs.clusters or gibbs.coef_prior or len(gibbs.tables) > 1)
+    if not (fresh and count > SMALL and sample.cov.shape[1] >= 1000):
+        parameters.append((sample.coef, np.arange(count)))
     return worst(parameters, sample.imputation)
 
 

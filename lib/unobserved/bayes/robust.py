@@ -74,7 +74,7 @@ class Adjustment:
     @cached_property
     def responses(self) -> list[Comparison]:
         """The comparison for each response, in the rows that have it."""
-        found, leverage, before = [], None, None
+        found, leverage, before = [], None, np.empty(0, bool)
         for j, values in enumerate(self._residuals.T):
             ratio, seen = self.between[j, j] / self.cov[j, j], ~np.isnan(values)
             leverage = leverage if ratio == 0 and np.array_equal(seen, before) else None
@@ -87,7 +87,7 @@ class Adjustment:
         """The comparison for a weighted sum of the responses."""
         filled = condition(self._residuals, np.zeros(len(w)), self.cov + self.between).filled
         values = np.where(np.isnan(self.data.y[:, w != 0]).all(axis=1), np.nan, filled @ w)
-        return self._compare(values, (w @ self.between @ w) / (w @ self.cov @ w))[0]
+        return self._compare(values, float((w @ self.between @ w) / (w @ self.cov @ w)))[0]
 
     def second_moments(self, *, correlations: bool) -> Floats:
         """The ratio and df of each covariance or correlation, in the upper triangle's order."""
@@ -98,10 +98,7 @@ class Adjustment:
             shares *= 1 - 1 / sizes
             z = (z - group_sums(data.cluster, z)[data.cluster] / sizes) * seen
             z /= np.sqrt(np.where(shares > 0, shares, 1))
-        weights, found = (
-            np.ones(len(z)) if data.weights is None else data.weights,
-            [np.empty((2, 0))],
-        )
+        weights, found = self._weights, [np.empty((2, 0))]
         for j in range(z.shape[1] - correlations):
             others = slice(j + correlations, None)
             share = np.sqrt(shares[:, [j]] * shares[:, others])
@@ -112,7 +109,7 @@ class Adjustment:
             r = weights @ (share * a * b) / count
             influence = share * (a * b - (r * (a**2 + b**2) / 2 if correlations else r)) / count
             variance = sandwich(self._whole(influence).__getitem__, data.sample)
-            model = ((1 - r**2) ** 2 if correlations else 1 + r**2) / count
+            model = ((1 - r**2) ** 2 if correlations else 1 + r**2) * weights.mean() / count
             found.append(np.array([variance.se**2 / model, variance.df]))
         return np.hstack(found)
 
@@ -142,6 +139,12 @@ class Adjustment:
     def _residuals(self) -> Floats:
         return self.data.y - self.data.x @ self.coef
 
+    @cached_property
+    def _weights(self) -> Floats:
+        """As the sandwich takes them. The posterior has them divided by their mean."""
+        weights = self.data.sample.weights
+        return np.ones(len(self.data.y)) if weights is None else weights[self.data.used]
+
     def _whole(self, values: Floats, rows: Ints | slice = slice(None)) -> Floats:
         """Values for some of the rows in use, among zeros for the rest of the sample."""
         whole = np.zeros((self.data.sample.rows, values.shape[1]))
@@ -160,17 +163,14 @@ class Adjustment:
             sizes = np.bincount(cluster)[cluster, None]
             share = (1 - (1 + sizes * ratio) ** -0.5) / sizes
             x, y = (each - share * group_sums(cluster, each)[cluster] for each in (x, y))
-        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+        weights = self._weights[rows]
         leverage = leverage or Leverage(x, data.sample, data.used[rows])
         q = x @ leverage.inverse
         errors = y - q @ (q.T @ (y * weights[:, None]))
         influence = self._whole(errors * (q @ leverage.inverse.T), rows)
         variance = sandwich(influence.__getitem__, data.sample, [(np.arange(k), leverage)])
-        # The sample's weights average 1 over rows that may have no response.
-        given = weights if data.sample.weights is None else data.sample.weights[data.used[rows]]
-        unit = given.sum() / weights.sum()
         mean = weights @ errors[:, 0] ** 2 / weights.sum() * len(rows) / max(len(rows) - k - 2, 1)
-        model = mean * unit * leverage.inverse @ leverage.inverse.T
+        model = mean * self._weights.mean() * leverage.inverse @ leverage.inverse.T
         return Comparison(variance.cov, model, variance.df), leverage
 
 
@@ -183,7 +183,7 @@ def equal_variances(x: Floats, residuals: Floats, coef: Floats) -> float:
     """
     from scipy.stats import kurtosistest
 
-    chances, before = [], None
+    chances, before = [], np.empty(0, bool)
     for values, own in zip(residuals.T, coef.T):
         if not np.array_equal(seen := ~np.isnan(values), before):
             q, r = orthogonalize(x[seen])
