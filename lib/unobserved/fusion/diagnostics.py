@@ -197,10 +197,11 @@ def weigh_variables(models: Models) -> pd.DataFrame:
 
 def _cross_products(model: SideModel, x: np.ndarray) -> tuple[Floats, Floats]:
     """The design's mean products with itself, and with a side's standardised answers."""
-    xx, xy, yy = np.zeros((len(x), len(x))), np.zeros((len(x), len(model.block.y))), 1e-9
+    yy = np.full(len(model.block.y), 1e-9)
+    xx, xy = np.zeros((len(x), len(x))), np.zeros((len(x), len(yy)))
     for rows in chunks(model.block.rows):
         y, w = model.residuals(rows, model.logits.mean[:, None])[0], model.weights[rows]
         xx += (x[:, rows] * w) @ x[:, rows].T
         xy += (x[:, rows] * w) @ y.T
-        yy = yy + y**2 @ w
+        yy += y**2 @ w
     return xx / xx[0, 0], xy / np.sqrt(yy * model.logits.answered)

@@ -34,8 +34,8 @@ _UNSEEN = {False: 0.2, True: 0.5}  # h before any pair is seen, for a category a
 class DependencePrior:
     """The constants, as `benchmarks/fusion_prior.py` fits them to six real surveys."""
 
-    factor: float = 0.63  # β₁
-    explained: float = 1.85  # β₂
+    factor: float = 0.64  # β₁
+    explained: float = 1.72  # β₂
     spread: float = 0.59  # the standard deviation about μ, in units of `Suggestions.scales`
 
     def scaled(self, times: float) -> Self:
