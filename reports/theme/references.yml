@@ -6,6 +6,15 @@ references:
   issued: 1986
   title: The Statistical Analysis of Compositional Data
   publisher: Chapman and Hall
+- id: anderson1957
+  type: article-journal
+  author:
+  - {family: Anderson, given: T. W.}
+  issued: 1957
+  title: Maximum likelihood estimates for a multivariate normal distribution when some observations are missing
+  container-title: Journal of the American Statistical Association
+  volume: 52
+  page: 200-203
 - id: barnard1999
   type: article-journal
   author:
@@ -28,6 +37,38 @@ references:
   container-title: Statistical Methods in Medical Research
   volume: 24
   page: 462-487
+- id: dempster1977
+  type: article-journal
+  author:
+  - {family: Dempster, given: A. P.}
+  - {family: Laird, given: N. M.}
+  - {family: Rubin, given: D. B.}
+  issued: 1977
+  title: Maximum likelihood from incomplete data via the EM algorithm
+  container-title: Journal of the Royal Statistical Society, Series B
+  volume: 39
+  page: 1-38
+- id: egozcue2003
+  type: article-journal
+  author:
+  - {family: Egozcue, given: J. J.}
+  - {family: Pawlowsky-Glahn, given: V.}
+  - {family: Mateu-Figueras, given: G.}
+  - {family: Barceló-Vidal, given: C.}
+  issued: 2003
+  title: Isometric logratio transformations for compositional data analysis
+  container-title: Mathematical Geology
+  volume: 35
+  page: 279-300
+- id: friedman2001
+  type: article-journal
+  author:
+  - {family: Friedman, given: J. H.}
+  issued: 2001
+  title: 'Greedy function approximation: a gradient boosting machine'
+  container-title: The Annals of Statistics
+  volume: 29
+  page: 1189-1232
 - id: gilula2006
   type: article-journal
   author:
@@ -39,6 +80,16 @@ references:
   container-title: Journal of Marketing Research
   volume: 43
   page: 73-83
+- id: hosmer1980
+  type: article-journal
+  author:
+  - {family: Hosmer, given: D. W.}
+  - {family: Lemeshow, given: S.}
+  issued: 1980
+  title: Goodness of fit tests for the multiple logistic regression model
+  container-title: Communications in Statistics - Theory and Methods
+  volume: 9
+  page: 1043-1069
 - id: hron2010
   type: article-journal
   author:
@@ -109,6 +160,23 @@ references:
   container-title: Econometrica
   volume: 81
   page: 1805-1849
+- id: murray1977
+  type: article-journal
+  author:
+  - {family: Murray, given: G. D.}
+  issued: 1977
+  title: Contribution to the discussion of Dempster, Laird and Rubin
+  container-title: Journal of the Royal Statistical Society, Series B
+  volume: 39
+  page: 27-28
+- id: raudenbush2002
+  type: book
+  author:
+  - {family: Raudenbush, given: S. W.}
+  - {family: Bryk, given: A. S.}
+  issued: 2002
+  title: 'Hierarchical Linear Models: Applications and Data Analysis Methods'
+  publisher: Sage
 - id: rubin1987
   type: book
   author:
@@ -116,6 +184,16 @@ references:
   issued: 1987
   title: Multiple Imputation for Nonresponse in Surveys
   publisher: Wiley
+- id: sexton2000
+  type: article-journal
+  author:
+  - {family: Sexton, given: J.}
+  - {family: Swensen, given: A. R.}
+  issued: 2000
+  title: ECM algorithms that converge at the rate of EM
+  container-title: Biometrika
+  volume: 87
+  page: 651-662
 - id: sinay2014
   type: article-journal
   author:
@@ -124,6 +202,8 @@ references:
   issued: 2014
   title: Bayesian inference of a multivariate regression model
   container-title: Journal of Probability and Statistics
+  volume: 2014
+  page: article 673657
 - id: tatsuoka1988
   type: book
   author:
@@ -141,3 +221,13 @@ references:
   container-title: Journal of Statistical Software
   volume: 45
   page: 1-67
+- id: walker2011
+  type: article-journal
+  author:
+  - {family: Walker, given: H. F.}
+  - {family: Ni, given: P.}
+  issued: 2011
+  title: Anderson acceleration for fixed-point iterations
+  container-title: SIAM Journal on Numerical Analysis
+  volume: 49
+  page: 1715-1735

@@ -45,3 +45,8 @@ def test_too_little_decides_nothing(replications):
 )
 def test_parts_combine(parts, whole):
     assert combine(parts) == whole
+
+
+def test_errors_carry_through_a_difference_and_a_root():
+    assert Measured(5, 3, 9) - Measured(1, 4) == Measured(4, 5, 9)
+    assert Measured(4, 0.4).root() == Measured(2, 0.1)

@@ -6,7 +6,7 @@ that range, fails if the whole interval is outside, and is otherwise unclear. Th
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -28,6 +28,8 @@ class Measured:
     >>> gain = Measured.mean([0.9, 1.2, 1.0, 1.1, 0.8, 1.0])
     >>> gain.above(0), gain.above(1), gain.above(2)
     (True, 'unclear', False)
+    >>> f"{gain:.2f}"
+    '1.00 ± 0.06'
     """
 
     value: float
@@ -53,6 +55,19 @@ class Measured:
         top, bottom = np.asarray(numerators, dtype=float), np.asarray(denominators, dtype=float)
         ratio = top.mean() / bottom.mean()
         return cls.mean(ratio + (top - ratio * bottom) / bottom.mean())
+
+    def root(self) -> Self:
+        """The square root, as of a mean square, with the delta method's error."""
+        root = float(np.sqrt(self.value))
+        return replace(self, value=root, se=self.se / (2 * root))
+
+    def __sub__(self, other: "Measured") -> "Measured":
+        """The difference of two quantities that were measured independently."""
+        se = float(np.hypot(self.se, other.se))
+        return Measured(self.value - other.value, se, min(self.df, other.df))
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.value:z{spec}} ± {self.se:{spec}}".replace("-", "−")
 
     def within(self, low: float, high: float) -> Verdict:
         """Whether the quantity lies strictly between `low` and `high`."""
