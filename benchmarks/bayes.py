@@ -1,6 +1,6 @@
 """`fit_bayes` beside NumPyro's NUTS and bayesm, mostly on synthetic data.
 
-A rate is the least bulk effective sample size over B, Σ and any Ψ, for each CPU second of the whole call.
+A rate is the least bulk effective sample size over B, Σ and any Ψ, a CPU second of the whole call.
 """
 
 import subprocess
