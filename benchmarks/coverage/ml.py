@@ -158,7 +158,7 @@ def gaps() -> Iterator[Row]:
     yield from score(case, whole, draw, formula, terms, samples=200, lavaan=True, cluster="school")
     draw = hiding(rows(whole, 500), "minority", lambda t: (9 - t["math"]) / 5)
     case = "hsb_schools, 500 pupils, minority hidden by score"
-    yield from score(case, whole, draw, formula, terms[::2], samples=100)
+    yield from score(case, whole, draw, formula, terms[::2], samples=300)
 
 
 def correlations() -> Iterator[Row]:
