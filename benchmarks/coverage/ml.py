@@ -34,13 +34,17 @@ def rows(table: pd.DataFrame, count: int) -> Draw:
     return lambda rng: table.take(rng.integers(len(table), size=count)).reset_index(drop=True)
 
 
-def schools(table: pd.DataFrame, count: int = 40) -> Draw:
-    groups = list(table.groupby("school").indices.values())
+def schools(table: pd.DataFrame, count: int = 40, strata: int = 1) -> Draw:
+    """Equally many schools from each of some strata, which are bands of their mean ses."""
+    places = table.groupby("school").indices
+    groups = [places[name] for name in table.groupby("school")["ses"].mean().sort_values().index]
+    size, bands = len(groups) // strata, np.arange(count) % strata
 
     def draw(rng: np.random.Generator) -> pd.DataFrame:
-        chosen = [groups[j] for j in rng.integers(len(groups), size=count)]
+        chosen = [groups[j] for j in bands * size + rng.integers(size, size=count)]
         labels = np.repeat(np.arange(count), [len(each) for each in chosen])
-        return table.take(np.concatenate(chosen)).reset_index(drop=True).assign(school=labels)
+        drawn = table.take(np.concatenate(chosen)).reset_index(drop=True)
+        return drawn.assign(school=labels, band=bands[labels])
 
     return draw
 
@@ -102,7 +106,9 @@ def score(
         yield Row(f"{case}: its width", "units", width[0, j], name, width[1, j])
 
 
-def sandwich(table: pd.DataFrame, formula: str, cluster: Any = None, weights: Any = None) -> Any:
+def sandwich(
+    table: pd.DataFrame, formula: str, cluster: Any = None, weights: Any = None, **_: Any
+) -> Any:
     table = table.dropna()
     model = smf.wls(formula, table, weights=1.0 if weights is None else table[weights])
     if cluster is None:
@@ -132,6 +138,9 @@ def clustered() -> Iterator[Row]:
         yield from score(
             f"hsb_schools, {count} schools", whole, draw, formula, terms, cluster="school"
         )
+
+    case, draw = "hsb_schools, 2 schools in each of 20 strata", schools(whole, 40, 20)
+    yield from score(case, whole, draw, formula, terms, cluster="school", strata="band")
 
     def unequal_chances(rng: np.random.Generator) -> pd.DataFrame:
         chances = np.exp(1.5 * whole["math"] / whole["math"].std())

@@ -68,6 +68,10 @@ def test_imputing_a_linear_regressor_agrees_with_joining_it(whole):
     np.testing.assert_allclose(pooled.correlations().lower, joint.correlations().lower, atol=0.02)
     np.testing.assert_allclose(pooled.fill().near, joint.fill().near, atol=0.3)
     np.testing.assert_allclose(pooled.conditional_sd(), joint.conditional_sd(), atol=0.15)
+    tests = [fit.test([("near", "x"), ("near", "z")]) for fit in (pooled, joint)]
+    assert tests[0].statistic == pytest.approx(tests[1].statistic, rel=0.4, abs=0.5)
+    one = pooled.test(("near", "z"))
+    assert one.statistic == pytest.approx((pooled.coef / pooled.se()).iloc[-1] ** 2)
     row = table.index[table.x.isna() & table.near.isna()][0]
     for fit in (joint, pooled):
         sd = fit.conditional_sd().near[row]

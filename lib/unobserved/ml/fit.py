@@ -134,7 +134,7 @@ def fit_ml(
             "nor a design."
         )
 
-    auxiliary = find_columns(table, auxiliary or ())
+    auxiliary = find_columns(table, () if auxiliary is None else auxiliary)
     roles = [each for each in (weights, cluster, strata) if isinstance(each, Hashable)]
     reserved = [*auxiliary, *(match_name(n, table.columns) for n in roles if n is not None)]
     read = functools.partial(
@@ -160,48 +160,51 @@ def fit_ml(
     cases = Cases(table, sample, kinds, join(regressors), complete_rows)
     report_few_clusters(cases)
 
-    gappy = (
-        [] if cases.used.all() else [n for n in model.design.columns if find_gaps(table[n]).any()]
-    )
-    if complete_rows or missing_regressors == "drop" or not gappy:
+    def without_lost_levels() -> Cases:
+        return drop_lost_levels(cases, model, lambda rows: read(rows, formula))
+
+    dropping = design is not None or missing_regressors == "drop" or complete_rows
+    keep = not dropping and cases.lacking.any()
+    if not keep:
         report_left_out(cases)
-        cases, gappy = drop_lost_levels(cases, model, lambda rows: read(rows, formula)), []
+        cases = without_lost_levels()
     extra = []
     if auxiliary and not complete_rows:
         extra = read_auxiliary(table, auxiliary, model, kinds, cases.regressors.x, cases.y)
-
     # Auxiliary columns help only through a full covariance. Any other is fitted after imputing.
-    asked = settings
+    first = settings
     if extra and settings.form != "full":
-        settings = replace(settings, covariance="full", start="filled")
-    terms = _joining(cases, model, gappy, missing_regressors, settings)
-    imputing = None
-    if gappy and not terms:
-        imputing = functools.partial(_impute_regressors, cases, model, extra, settings)
-    if imputing is None:
-        joint = join(cases.regressors, terms, extra)
-        solutions = _maximize_each(
-            [replace(cases, joint=joint) if joint.joined else cases], settings
-        )
-    elif missing_regressors == "auto" and not extra and not cases.present[cases.lacking].any():
-        # The rows that lack a regressor have no response either, so only `impute` needs them.
-        cases = drop_lost_levels(cases, model, lambda rows: read(rows, formula))
-        solutions = _maximize_each([cases], settings)
-    else:
-        solutions = imputing(imputations, rng)
-    fit = MLFit(level, cases, solutions, settings, imputing)
-    if settings is asked:
-        return fit
+        first = replace(settings, covariance="full", start="filled")
 
-    check_count("imputations", imputations, least=2)
-    method = "normal" if sample.cluster is None else "auto"  # normal draws know no clusters
-    completed = [
-        replace(
-            cases, table=each, joint=join(from_model(model, each) if gappy else cases.regressors)
-        )
-        for each in fit.impute(imputations, method=method, rng=rng)
-    ]
-    return MLFit(level, cases, _maximize_each(completed, asked), asked, None)
+    terms = _joining(cases, model, missing_regressors, first) if keep else []
+    imputing = None
+    if keep and not terms:
+        imputing = functools.partial(_impute_regressors, cases, model, extra, first)
+        if missing_regressors == "impute" or extra or cases.present[cases.lacking].any():
+            solutions = imputing(imputations, rng)
+        else:  # the rows that lack a regressor have no response, so only `impute` needs them
+            cases = without_lost_levels()
+            solutions = _maximize_each([cases], first)
+    else:
+        joint = join(cases.regressors, terms, extra)
+        solutions = _maximize_each([replace(cases, joint=joint) if joint.joined else cases], first)
+    fit = MLFit(level, cases, solutions, first, imputing)
+    return (
+        fit
+        if first is settings
+        else _refit(fit, model if keep else None, settings, imputations, rng)
+    )
+
+
+def _refit(fit: MLFit, model: Model | None, settings: Settings, count: int, rng: Seed) -> MLFit:
+    """Pool fits to the tables that `fit` completes. With a `model`, so are the regressors."""
+    check_count("imputations", count, least=2)
+    cases, completed = fit._cases, []
+    method = "normal" if fit.sample.cluster is None else "auto"  # normal draws know no clusters
+    for table in fit.impute(count, method=method, rng=rng):
+        regressors = from_model(model, table) if model else cases.regressors
+        completed.append(replace(cases, table=table, joint=join(regressors)))
+    return MLFit(fit.level, cases, _maximize_each(completed, settings), settings, None)
 
 
 def _impute_regressors(
@@ -231,11 +234,10 @@ def _maximize_each(fitted: list[Cases], settings: Settings) -> tuple[Solution, .
     return solutions
 
 
-def _joining(
-    cases: Cases, model: Model, gappy: list[Hashable], choice: str, settings: Settings
-) -> list[int]:
-    """The terms that join the responses; none if the `gappy` regressors are to be imputed."""
-    if not gappy or choice == "impute":
+def _joining(cases: Cases, model: Model, choice: str, settings: Settings) -> list[int]:
+    """The terms that join the responses; none if the regressors' gaps are to be imputed."""
+    gappy = [name for name in model.design.columns if find_gaps(cases.table[name]).any()]
+    if choice == "impute":
         return []
     exact = settings.form == "full" and not settings.ridge
     columns = Columns(cases.table, cases.kinds) if choice == "auto" else None
