@@ -32,6 +32,7 @@ website:
         menu:
           - docs/fusion.md
           - docs/ml.md
+          - docs/imputation.md
           - docs/bayes.md
           - docs/compositions.md
       - text: Data

@@ -97,7 +97,8 @@ def _navigation(root: str) -> str:
 
     def link(source: str, text: str = "") -> str:
         if not text:
-            text = yaml.safe_load((ROOT / source).read_bytes().split(b"---")[1])["title"]
+            page = (ROOT / source).read_text(encoding="utf-8")
+            text = re.findall(r'(?m)^(?:title:|#) "?(.*?)"?$', page)[0]
         target = root + Path(source).with_suffix(".html").as_posix()
         return f'<a href="{target}">{html.escape(text)}</a>'
 
