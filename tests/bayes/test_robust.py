@@ -77,6 +77,9 @@ def test_weights_give_weighted_least_squares_with_the_designs_errors(uneven):
     assert np.abs((fit.coef["a"] - theirs.params) / theirs.bse).max() < 0.06
     np.testing.assert_allclose(fit.se()["a"], theirs.bse, rtol=0.06)
     assert (fit.rows, fit.rows_used, fit.counts["clusters"]) == (3000, len(kept), 0)
+    draws = fit.posterior["coef"].sel(response="a").to_numpy().reshape(-1, 2)
+    np.testing.assert_allclose(draws.std(axis=0), theirs.bse, rtol=0.06)
+    assert draws.sum(axis=1).std() == pytest.approx(theirs.t_test([1, 1]).sd.item(), rel=0.06)
     alone = uo.fit_bayes(kept, "a + b ~ x", weights="w", cluster="g")
     np.testing.assert_allclose(fit.covariances()["se"], alone.covariances()["se"], rtol=0.01)
     assert "rescaled to the survey design" in fit.describe()

@@ -45,7 +45,8 @@ class BayesFit(Result):
 
     In every table, `estimate` is a posterior mean, `se` its sd, and `lower` and `upper` an
     equal-tailed interval. Where the fit is `widened`, the tables of B and Σ are rescaled to the
-    sandwich variance; ``robust=False`` gives the posterior's own, as do the draws in `posterior`.
+    sandwich variance; ``robust=False`` gives the posterior's own. So do the draws in `posterior`,
+    except that under survey weights those of B are rescaled too.
 
     Attributes
     ----------
@@ -147,9 +148,12 @@ class BayesFit(Result):
         import xarray
 
         draws, names = self._draws, [str(name) for name in self.responses]
-        sample = ("chain", "draw")
+        sample, coef = ("chain", "draw"), draws.coef
+        if self.sample.weights is not None:
+            each = enumerate(self._adjustment.responses)
+            coef = np.stack([own.rescale(coef[..., j]) for j, own in each], axis=-1)
         variables: dict[str, Any] = {
-            "coef": ((*sample, "term", "response"), draws.coef),
+            "coef": ((*sample, "term", "response"), coef),
             "cov": ((*sample, "response", "other"), draws.cov),
             **{f"{block}_sd": (sample, sds) for block, sds in draws.spreads.items()},
         }

@@ -3,11 +3,12 @@
 The posterior still centres on the right coefficients if the residuals' variance changes from row
 to row, if slopes differ between clusters, or if rows have survey weights. But its spread is then
 wrong, by the ratio of the sandwich variance to the model's, so the tables are rescaled by that
-ratio (Müller 2013; Williams and Savitsky 2021). The draws themselves are left alone.
+ratio (Müller 2013; Williams and Savitsky 2021).
 
-Under survey weights the model's own spread means nothing, and is always replaced. Otherwise an
-interval only ever widens: always with clusters or strata, since a test on few clusters would miss
-too much, and for independent rows only if the residuals reject one normal variance.
+Under survey weights the model's own spread means nothing, and is always replaced, in the draws of
+B too. Otherwise the draws are left alone, and an interval only ever widens: always with clusters or
+strata, since a test on few clusters would miss too much, and for independent rows only if the
+residuals reject one normal variance.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import eigh
 from scipy.special import betaincc, stdtrit
 
 from unobserved.bayes.data import RegressionData
@@ -49,6 +51,12 @@ class Comparison:
         )
         df = np.where(combinations != 0, self.df, np.inf).min(axis=1)
         return np.array([np.divide(robust, model, out=np.ones(len(df)), where=model > 0), df])
+
+    def rescale(self, draws: Floats) -> Floats:
+        """Draws (chain, draw, term), stretched about their mean from one covariance to the other."""
+        ratios, axes = eigh(self.sandwich, self.model)
+        mean = draws.mean(axis=(0, 1))
+        return mean + (draws - mean) @ (axes * np.sqrt(ratios.clip(0))) @ axes.T @ self.model
 
 
 @dataclass(frozen=True, eq=False)
