@@ -53,7 +53,7 @@ class Comparison:
         return np.array([np.divide(robust, model, out=np.ones(len(df)), where=model > 0), df])
 
     def rescale(self, draws: Floats) -> Floats:
-        """Draws (chain, draw, term), stretched about their mean from one covariance to the other."""
+        """Draws (chain, draw, term), stretched about their mean to the sandwich covariance."""
         ratios, axes = eigh(self.sandwich, self.model)
         mean = draws.mean(axis=(0, 1))
         return mean + (draws - mean) @ (axes * np.sqrt(ratios.clip(0))) @ axes.T @ self.model
