@@ -82,7 +82,7 @@ def mice(
 
 
 def _accuracy(check: Path | None) -> Iterator[Row]:
-    """Five imputations each. mice and miceforest make their usual five iterations."""
+    """Five imputations, of five iterations in mice. miceforest's three, of two, are scaled up."""
     for name, whole, gappy in cases(check):
         ours = {}
         for method in ("auto", "linear"):
@@ -93,7 +93,7 @@ def _accuracy(check: Path | None) -> Iterator[Row]:
             label = f"mice, {theirs}"
             yield Row(name, "score", ours["auto"][0], label, score(whole, gappy, tables[0]))
             yield Row(f"{name}, {method}", "s", ours[method][1], label, cost["seconds"])
-        forest = peer("imputation_miceforest.py", {"table": gappy}, imputations=3, iterations=5)
+        forest = peer("imputation_miceforest.py", {"table": gappy}, imputations=3, iterations=2)
         if "error" not in forest:
             stacked = pd.DataFrame(forest["tables"])
             tables = [stacked.iloc[j * ROWS : (j + 1) * ROWS] for j in range(3)]

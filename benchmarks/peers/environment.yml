@@ -20,3 +20,4 @@ dependencies:
   - pip
   - pip:
       - miceforest==6.0.*
+      - lightgbm==4.6.*  # miceforest calls a private method that 4.7 changed

@@ -37,7 +37,7 @@ class Chain:
 
     rng: np.random.Generator
     draws: dict[Field, Floats]
-    trace: list[list[tuple[float, float]]]  #: each iteration's mean and sd for each column
+    trace: list[list[Floats]]  #: each iteration's `_summary` of each column
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +148,7 @@ class Equations:
                 iterations
                 or alone
                 or steps >= MAX_ITERATIONS
-                or check_chains(traces(chains))[1].all()
+                or check_chains(traces(chains, tame=True))[1].all()
             ):
                 return chains
 
@@ -213,16 +213,23 @@ class Equations:
         self._keep(chain)
 
 
-def traces(chains: list[Chain]) -> Floats:
-    """The history, as (chains, iterations, columns, mean and sd)."""
-    return np.array([chain.trace for chain in chains])
+def traces(chains: list[Chain], *, tame: bool = False) -> Floats:
+    """The history, as (chains, iterations, columns, mean and sd). `tame` draws outliers in."""
+    history = np.array([chain.trace for chain in chains])
+    return history.reshape(len(chains), len(chains[0].trace), -1, 2, 2)[..., int(tame), :]
 
 
-def _summary(target: Field, draws: Floats) -> tuple[float, float]:
-    """The mean and sd of the draws or, for many levels, of whether they are the commonest."""
-    values = draws == target.shares.argmax() if target.levels > 2 else draws
-    mean = values.mean()
-    return mean, np.sqrt(np.square(values - mean).mean())
+def _summary(target: Field, draws: Floats) -> Floats:
+    """The mean and sd of the draws or, for many levels, of whether they are the commonest.
+
+    They come twice: as they are, and with outliers drawn in, lest one row decide the check.
+    """
+    if target.levels:
+        plain = tame = draws == target.shares.argmax() if target.levels > 2 else draws
+    else:
+        plain, tame = draws, (draws - target.centre).clip(-2 * target.scale, 2 * target.scale)
+    both = np.array([plain, tame], dtype=float)
+    return np.array([both.mean(axis=1), both.std(axis=1)]).T
 
 
 def _normal_fit(table: Floats) -> tuple[Floats, Floats]:

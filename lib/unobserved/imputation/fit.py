@@ -177,8 +177,8 @@ def _report(
     equations: Equations, chains: list[Chain], fields: list[Field]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each imputed column, and one for each of its chains' iterations."""
-    history = traces(chains).reshape(len(chains), len(chains[0].trace), -1, 2)
-    checks = dict(zip(equations.gappy, zip(*check_chains(history))))
+    history = traces(chains)
+    checks = dict(zip(equations.gappy, zip(*check_chains(traces(chains, tame=True)))))
     rows = []
     for each in fields:
         method = equations.methods[each].__name__ if each in equations.visits else "deduced"

@@ -126,7 +126,7 @@ def _within_clusters(
     squares, sizes = (residuals**2).sum(), np.bincount(task.cluster)
     pairs = (_totals(task.cluster, residuals, count) ** 2).sum() - squares
     correlation = pairs / (squares * (sizes @ (sizes - 1)) / len(task.y) + 1e-12)
-    prior = 1 / np.clip(correlation, 1e-4, 0.95) - 1
+    prior = 1 / float(np.clip(correlation, 1e-4, 0.95)) - 1
     return _recalibrate(task, fitted, predicted, np.r_[task.cluster, task.new_cluster], prior, rng)
 
 

@@ -103,7 +103,7 @@ def predict_numbers(task: Task, rng: np.random.Generator) -> tuple[Floats, Float
     residuals = y - x @ slopes
     levels = np.bincount(cluster, weights * residuals, count) / totals
     errors = residuals - levels[cluster]
-    variance = weights @ errors**2 / within
+    variance = float(weights @ errors**2 / within)
     noise = variance * np.bincount(cluster, weights**2, count)[seen] / totals[seen] ** 2
 
     typical = totals[seen] / sizes[seen]
