@@ -13,7 +13,7 @@ from statsmodels.multivariate.manova import MANOVA
 from statsmodels.stats.anova import anova_lm
 
 import unobserved as uo
-from unobserved.bayes import fit_classical, study
+from unobserved.bayes import fit_classical
 from unobserved.core.errors import DataWarning
 from unobserved.figures import bayes as figures
 
@@ -193,27 +193,10 @@ def test_the_classical_fit_says_what_it_leaves_out(simulate):
         assert fit_classical(table, formula).rows == len(table.dropna())
 
 
-def test_the_twin_has_the_papers_design():
-    complete, gappy = study.twin()
-    scores = study.quoted()["responses"]
-    fit = fit_classical(complete, (scores, list(study.TWIN_STUDENT)))
-    assert (fit.rows, len(fit.coef)) == (14_667, 7 * 26)
-    np.testing.assert_allclose(complete[scores].agg(["mean", "std"]).T, [[50, 10]] * 7, atol=0.25)
-    assert fit.cov.loc["CIVIC", "CIVIC"] == pytest.approx(80.8, abs=3)
-    assert 0 < gappy.isna().mean().max() < 0.06
-
-
-def test_the_experiments_and_their_figures(fit):
-    table, exact = study.approximation([5], [20, 5000])
-    assert table["gap"][0] > 0.1 > 0.04 > table["gap"][1]
-    losses = study.risk(ns=[12], replicates=2)
-    means = losses.groupby("estimator")["loss"].mean()
-    assert means["Log Σ"] < means["Sample covariance"]
-    drawn = [
-        figures.approximation(exact),
-        figures.risk(losses),
-        figures.autocorrelations({"Real": study.autocorrelations(fit)}),
-        figures.coefficients(fit),
-        figures.traces(fit, fit.diagnostics()),
-    ]
-    assert [len(figure.axes) for figure in drawn] == [2, 3, 3, 3, 3]
+def test_the_figures_draw_the_estimates_and_the_draws(fit):
+    table = fit.tidy().query("term != 'Intercept'")
+    points = [ax.lines[-1].get_xdata() for ax in figures.coefficients(fit).axes]
+    np.testing.assert_allclose(np.concatenate(points), table["estimate"])
+    draws = np.concatenate([fit.posterior[name].values.ravel() for name in ("coef", "cov")])
+    for ax in figures.traces(fit, fit.diagnostics()).axes:
+        assert np.isin(ax.lines[0].get_ydata(), draws).all()

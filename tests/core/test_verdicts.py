@@ -50,3 +50,8 @@ def test_parts_combine(parts, whole):
 def test_errors_carry_through_a_difference_and_a_root():
     assert Measured(5, 3, 9) - Measured(1, 4) == Measured(4, 5, 9)
     assert Measured(4, 0.4).root() == Measured(2, 0.1)
+
+
+def test_a_share_has_the_binomial_error_and_is_never_exact():
+    assert f"{Measured.share(np.arange(400) < 316):.1%}" == "79.0% ± 2.0%"
+    assert Measured.share([True, True]).below(0.95) == "unclear"

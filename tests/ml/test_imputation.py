@@ -6,7 +6,6 @@ import pytest
 import statsmodels.formula.api as smf
 
 import unobserved as uo
-from unobserved.ml import study
 from unobserved.ml.augment import posterior_draws
 
 
@@ -29,12 +28,6 @@ def test_completed_tables_keep_all_else_and_repeat_with_the_seed(air):
     pd.testing.assert_frame_equal(first.mask(table.isna()), table)
     assert first.notna().all(axis=None)
     assert first.equals(again) and not first.equals(other)
-
-
-def test_draws_keep_the_variance_that_means_lose(air):
-    sd = study.compare_fills(uo.fit_ml(air, ["Ozone", "Wind"]), imputations=200).loc["Ozone"]
-    assert sd["Conditional draws"] == pytest.approx(sd["ECM"], rel=0.01)
-    assert sd["Conditional means"] < 0.95 * sd["ECM"]
 
 
 @pytest.mark.parametrize(("covariance", "df"), [("full", 28), ("diagonal", 29)])
@@ -97,24 +90,6 @@ def test_imputed_regressors_remove_the_bias_of_dropping_rows(simulate):
     pair = fit.correlations().iloc[0]
     assert pair.lower < truth.corr.y0.y1 < pair.upper
     assert fit.impute()[9][["y1", "x", "g"]].notna().all(axis=None)
-
-
-def test_censoring_biases_what_late_listing_does_not():
-    runs = study.simulate_gaps(months=200, share=0.4, repetitions=25, imputations=3)
-    summary = study.summarize_gaps(runs)
-    biased = summary.index[summary.bias.abs() > 4 * summary.error].tolist()
-    assert biased == [
-        ("Depends on the other stock", "Complete rows"),
-        ("Censored", "ECM"),
-        ("Censored", "Complete rows"),
-    ]
-
-
-def test_returns_begin_the_month_after_a_listing():
-    returns = study.monthly_returns(uo.example("stocks"))
-    assert returns.index.is_month_start.all()
-    assert uo.ml.missing_patterns(returns).monotone
-    assert returns.IBM.iloc[0] == pytest.approx(100 * (11.554416 / 10.970438 - 1), abs=1e-3)
 
 
 def test_draws_are_possible_values_unless_normal_ones_are_asked_for(air):

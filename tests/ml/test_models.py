@@ -8,7 +8,7 @@ import pytest
 
 import unobserved as uo
 from unobserved.core.errors import DataWarning
-from unobserved.ml.study import saddle_table
+from unobserved.ml.study.histories import saddle_table
 
 
 def assert_same(first, second):

@@ -56,6 +56,16 @@ class Measured:
         ratio = top.mean() / bottom.mean()
         return cls.mean(ratio + (top - ratio * bottom) / bottom.mean())
 
+    @classmethod
+    def share(cls, successes: ArrayLike) -> Self:
+        """The share of independent trials that succeed.
+
+        The error is Agresti and Coull's, so that a few trials that all agree do not look exact.
+        """
+        trials = np.asarray(successes, dtype=bool)
+        padded = (trials.sum() + 2) / (trials.size + 4)
+        return cls(float(trials.mean()), float(np.sqrt(padded * (1 - padded) / (trials.size + 4))))
+
     def root(self) -> Self:
         """The square root, as of a mean square, with the delta method's error."""
         root = float(np.sqrt(self.value))
@@ -67,7 +77,8 @@ class Measured:
         return Measured(self.value - other.value, se, min(self.df, other.df))
 
     def __format__(self, spec: str) -> str:
-        return f"{self.value:z{spec}} ± {self.se:{spec}}".replace("-", "−")
+        error = "" if np.isnan(self.se) else f" ± {self.se:{spec}}"
+        return f"{self.value:z{spec}}{error}".replace("-", "−")
 
     def within(self, low: float, high: float) -> Verdict:
         """Whether the quantity lies strictly between `low` and `high`."""

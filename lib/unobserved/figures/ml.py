@@ -1,7 +1,6 @@
 """Figures of gaps, imputations and maximum-likelihood fits."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from unobserved.core.levels import read_levels
-from unobserved.figures.theme import BLUE, GREY, PALETTE, RED, canvas, shorten, themed
+from unobserved.figures.theme import RED, canvas, shorten, themed
 from unobserved.imputation.completed import Imputations
 from unobserved.ml.gaps import Gaps
 from unobserved.numerics.arrays import Floats
@@ -102,73 +101,3 @@ def _shares(ax: Axes, seen: pd.Series, imputed: pd.Series) -> None:
     ax.grid(False)
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.locator_params(axis="x", nbins=3)
-
-
-@themed
-def compare(estimates: Mapping[str, pd.DataFrame], *, label: str) -> Figure:
-    """Several methods' `estimate`, `lower` and `upper`, side by side for each row label."""
-    names = next(iter(estimates.values())).index
-    figure, ax = canvas(height=1.2 + 0.2 * len(names) * len(estimates))
-    offsets = (np.arange(len(estimates)) - (len(estimates) - 1) / 2) * 0.6 / len(estimates)
-    for (method, table), offset, color, marker in zip(estimates.items(), offsets, PALETTE, "os^D"):
-        y = np.arange(len(names)) + offset
-        ax.hlines(y, table["lower"], table["upper"], color=color)
-        ax.plot(table["estimate"], y, marker, color=color, markersize=5, label=method)
-    ax.set_yticks(np.arange(len(names)), shorten(names))
-    ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
-    figure.legend(loc="outside upper right", ncols=len(estimates))
-    return figure
-
-
-@themed
-def convergence(histories: Mapping[str, Floats]) -> Figure:
-    """How far below the best log-likelihood each path lies, step by step."""
-    best = max(history[-1] for history in histories.values())
-    figure, ax = canvas(height=3.2)
-    for name, history in histories.items():
-        gap = best - history
-        ax.semilogy(np.flatnonzero(gap > 1e-9), gap[gap > 1e-9], label=name)
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter("")
-    ax.set(xlabel="Step", ylabel="Log-likelihood still to gain")
-    ax.legend()
-    return figure
-
-
-@themed
-def completions(tables: Mapping[str, pd.DataFrame], imputed: pd.Series, *, against: str) -> Figure:
-    """The column `imputed.name` against another in each completed table, with its gaps marked."""
-    figure, axes = canvas(1, len(tables), height=3.4, sharex=True, sharey=True, squeeze=False)
-    for ax, (title, table) in zip(axes.flat, tables.items()):
-        for rows, color, label in ((imputed, RED, "Filled in"), (~imputed, BLUE, "Observed")):
-            points = table.loc[rows]
-            ax.scatter(points[against], points[imputed.name], 9, color, alpha=0.7, label=label)
-        ax.set(title=title, xlabel=against)
-    axes[0, 0].set_ylabel(str(imputed.name))
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-    return figure
-
-
-@themed
-def mechanisms(runs: pd.DataFrame, *, label: str) -> Figure:
-    """The spread of simulated estimates about a true value of 0, by `mechanism` and `method`."""
-    figure, ax = canvas(height=3.4)
-    ax.axvline(0, color=GREY, linewidth=1)
-    wrapped = runs.assign(mechanism=runs["mechanism"].str.wrap(16))
-    sns.pointplot(
-        wrapped,
-        x="estimate",
-        y="mechanism",
-        hue="method",
-        errorbar=("pi", 95),
-        dodge=0.3,
-        linestyle="none",
-        markers=list("os^D"[: runs["method"].nunique()]),
-        markersize=5,
-        err_kws={"linewidth": 1.5},
-        legend=True,
-        ax=ax,
-    )
-    sns.move_legend(ax, "lower right", bbox_to_anchor=(1, 1), ncols=4, title=None)
-    ax.set(xlabel=label, ylabel="")
-    return figure

@@ -1,16 +1,6 @@
-"""The experiments and the synthetic twin of the `hsb` study."""
+"""The data, experiments and verdicts of the `hsb` study."""
 
-from unobserved.bayes.study.experiments import approximation, autocorrelations, layout, risk
-from unobserved.bayes.study.hsb import PAPER_FILE, TWIN_LEVELS, TWIN_STUDENT, quoted, twin
+from unobserved.bayes.study.claims import Study
+from unobserved.bayes.study.hsb import PAPER_FILE, TWIN_STUDENT, quoted, twin
 
-__all__ = [
-    "PAPER_FILE",
-    "TWIN_LEVELS",
-    "TWIN_STUDENT",
-    "approximation",
-    "autocorrelations",
-    "layout",
-    "quoted",
-    "risk",
-    "twin",
-]
+__all__ = ["PAPER_FILE", "TWIN_STUDENT", "Study", "quoted", "twin"]

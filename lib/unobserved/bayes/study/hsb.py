@@ -1,4 +1,4 @@
-"""What Sinay and Hsu (2014) state of their data, and a synthetic twin of it."""
+"""What Sinay and Hsu (2014) state of their data, and the two tables that stand in for it."""
 
 import json
 from typing import Any
@@ -6,10 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unobserved.core.errors import random_generator
 from unobserved.core.shipped import DATA
 from unobserved.numerics.arrays import Seed
 
 PAPER_FILE = DATA / "hsb_paper.json"
+
+REAL_SCORES = ["read", "write", "math", "sci", "ss"]
+REAL_BASE = {"gender": "male", "race": "hispanic", "ses": "low", "sch": "public", "prog": "general"}
+REAL_STUDENT = REAL_BASE | {
+    "gender": "female",
+    "ses": "middle",
+    "sch": "private",
+    "prog": "academic",
+}
 
 #: The twin's categories, with the paper's base level first. The other levels are invented.
 TWIN_LEVELS = {
@@ -43,7 +53,7 @@ def twin(rng: Seed = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     From the paper come the number of students, the scores' names, mean and sd, the covariates and
     their base levels, and the residual variances of two scores. Everything else is invented.
     """
-    generator, paper = np.random.default_rng(rng), quoted()
+    generator, paper = random_generator(rng), quoted()
     n, scores = paper["n"], paper["responses"]
     stated = {name: each["classical"] for name, each in paper["residual_variance"].items()}
     variances = np.array([stated.get(name, v) for name, v in zip(scores, np.linspace(66, 78, 7))])

@@ -1,21 +1,6 @@
-"""The data and experiments of the `returns` study."""
+"""The data, experiments and verdicts of the `returns` study."""
 
-from unobserved.ml.study.returns import (
-    MECHANISMS,
-    RESIDUAL_CORR,
-    compare_fills,
-    monthly_returns,
-    saddle_table,
-    simulate_gaps,
-    summarize_gaps,
-)
+from unobserved.ml.study.claims import Study
+from unobserved.ml.study.histories import CORRELATION, MARKET, monthly_returns
 
-__all__ = [
-    "MECHANISMS",
-    "RESIDUAL_CORR",
-    "compare_fills",
-    "monthly_returns",
-    "saddle_table",
-    "simulate_gaps",
-    "summarize_gaps",
-]
+__all__ = ["CORRELATION", "MARKET", "Study", "monthly_returns"]
