@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import unobserved as uo
-from unobserved.reporting.text import Grid, prose
+from unobserved.reporting.text import ShownTable, prose
 
 HOSTILE = [
     "<script>window.hit=1</script>",
@@ -61,6 +61,6 @@ def test_numbers_read_as_people_write_them():
     spans = prose("{a:range.2f}; {b:range.2f}", a=[0.651, np.nan, 0.649], b=pd.Series([0.7, -0.2]))
     assert unescape(spans) == "0.65; −0.20 to 0.70"
     assert unescape(prose("{e}", e=uo.InputError("Row «Ann» is odd"))) == "Row «…» is odd"
-    table = unescape((grid := Grid(pd.DataFrame({"v": [-1.23456, 20.5] * 30}))).markdown())
+    table = unescape((grid := ShownTable(pd.DataFrame({"v": [-1.23456, 20.5] * 30}))).markdown())
     assert "| −1.2 |" in table
     assert "40 of 60 rows" in grid.cut()

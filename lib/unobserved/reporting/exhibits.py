@@ -13,7 +13,16 @@ import yaml
 from unobserved.core.errors import InputError, check_choice, suggest
 from unobserved.core.shipped import THEME
 from unobserved.reporting import search
-from unobserved.reporting.text import Grid, Prose, escape, is_numeric, plain, prose, rounding, show
+from unobserved.reporting.text import (
+    Prose,
+    ShownTable,
+    escape,
+    is_numeric,
+    plain,
+    prose,
+    rounding,
+    show,
+)
 
 SEARCHABLE_ROWS = 13
 MAX_CELLS = 250_000
@@ -64,7 +73,7 @@ def boxed(kind: str, markdown: str) -> str:
     return f'<div class="{kind}">\n\n{quoted}\n\n</div>'
 
 
-def pack(grid: Grid) -> str:
+def pack(grid: ShownTable) -> str:
     """The table's titles and rounded cells, for `search.script`."""
     most = MAX_CELLS // len(grid.columns)
     columns = [

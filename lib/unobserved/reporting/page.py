@@ -27,8 +27,8 @@ from unobserved.reporting.provenance import (
 )
 from unobserved.reporting.remedies import spell_remedies
 from unobserved.reporting.results import TITLES_FILE
-from unobserved.reporting.settings import Settings
-from unobserved.reporting.text import MAX_ROWS, Grid, Prose, escape, plain, prose
+from unobserved.reporting.settings import KernelParameters
+from unobserved.reporting.text import MAX_ROWS, Prose, ShownTable, escape, plain, prose
 from unobserved.tables import read, write_table
 from unobserved.tables.examples import example_path
 
@@ -73,7 +73,7 @@ class Page:
         self._command = OUTPUT_VARIABLE in os.environ
         self.folder = Path(os.environ.get(OUTPUT_VARIABLE) or Path("unobserved-output", name))
         self._folder = Folder(self.folder, lasting=not self._command)
-        self._settings = Settings(namespace, command=self._command)
+        self._settings = KernelParameters(namespace, command=self._command)
         self._ledger = Ledger()
         self._results: list[pd.DataFrame] = []  # as last written
         self._records: list[str] = []  # the files that hold them
@@ -164,7 +164,7 @@ class Page:
         searched and sorted on the page. So never label a table of respondents.
         """
         table = pd.DataFrame(table)
-        grid = Grid(table, digits=digits, formats=formats)
+        grid = ShownTable(table, digits=digits, formats=formats)
         if label:
             long = len(table) >= exhibits.SEARCHABLE_ROWS or bool(grid.cut(rows))
             self._exhibit(table, grid, label, caption, rows=rows, searchable=long)
@@ -186,7 +186,7 @@ class Page:
         `rows` and `columns` name its labels. Each error gets `digits` significant digits.
         """
         table = exhibits.for_paper(estimates, rows, columns, digits)
-        self._exhibit(table, Grid(table), label, caption, rows=len(table))
+        self._exhibit(table, ShownTable(table), label, caption, rows=len(table))
         name = f"tables/{label.removeprefix('tbl-')}.tex"
         path = self.path(name, prose("For LaTeX: {caption}", caption=caption))
         path.write_text(exhibits.latex(table, label, caption), encoding="utf-8")
@@ -210,7 +210,7 @@ class Page:
         """
         table = exhibits.claims_table(claims)
         if label:
-            self._exhibit(table, Grid(table), label, caption, rows=len(table))
+            self._exhibit(table, ShownTable(table), label, caption, rows=len(table))
         else:
             self.table(table)
 
@@ -297,7 +297,7 @@ class Page:
     def _exhibit(
         self,
         table: pd.DataFrame,
-        grid: Grid,
+        grid: ShownTable,
         label: str,
         caption: str,
         *,

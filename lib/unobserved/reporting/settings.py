@@ -14,7 +14,7 @@ from unobserved.reporting.parameters import Parameter, declared
 _NAMES = "_unobserved_parameters"
 
 
-class Settings:
+class KernelParameters:
     """The parameters in a notebook's `namespace`. Our `command` has checked those it was given."""
 
     def __init__(self, namespace: dict[str, Any], *, command: bool) -> None:

@@ -101,7 +101,7 @@ def rounding(values: np.ndarray, digits: int, *, whole: bool = True) -> str:
     return f",.{max(0, digits - 1 - power)}f"
 
 
-class Grid:
+class ShownTable:
     """A table as rounded text. The index is shown unless it is an unnamed row counter.
 
     `formats` is a format for every number, or one for each column; otherwise a column gets about
