@@ -1,6 +1,5 @@
 """Experiments that score a fusion: part a complete survey, fuse the parts, and compare."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,75 +7,57 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import DataWarning, check_count, check_limit
-from unobserved.fusion.fit import fuse
-from unobserved.fusion.result import Fusion
+from unobserved.core.errors import check_choice, check_count, check_limit
+from unobserved.fusion.study.contenders import CONTENDERS, NEED_BOTH, SLOW, fuse_split, margins
 from unobserved.fusion.study.surveys import Split, Survey
+from unobserved.fusion.study.synthetic import BMRB_ROWS, bmrb_twin
 from unobserved.numerics.arrays import Seed
 
 MAX_SPLITS = 100
+SLOW_SPLITS = 5
 
-# Each contender's options for `fuse`. The two baselines need no fusion.
-CONTENDERS: dict[str, dict[str, Any]] = {
-    "Independence": {},
-    "Exact hot deck": {"method": "exact"},
-    "Distance hot deck": {"method": "nearest"},
-    "Direct": {"method": "direct"},
-    "Joint": {"method": "joint"},
-    "Direct, boosting": {"method": "direct", "learner": "boosting"},
-    "Direct, full Bayes": {"method": "direct", "learner": "bayes", "draws": 200},
-    "Multiple imputation": {"method": "imputation", "imputations": 2},
-    "Joint rows alone": {},
-    "λ": {"method": "lambda"},
-    "Pooled": {"method": "pooled"},
+_INTERVALS = {
+    "sampling_": "Joint, sampling error alone",
+    "": "Joint, allowing for dependence",
+    "frechet_": "Fréchet bounds",
 }
-NEED_BOTH = ("Joint rows alone", "λ")
 
 
-def fuse_split(split: Split, **options: Any) -> Fusion:
-    """Fuse a split, quietly: a rare level falls in one file by chance, which is no news."""
-    both = split.both if options.get("method", "auto") in ("auto", "lambda", "pooled") else None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DataWarning)
-        return fuse(split.left, split.right, both=both, **options)
-
-
-def estimates(
-    survey: Survey, split: Split, names: Iterable[str] = CONTENDERS, *, rng: Seed = 0
-) -> pd.DataFrame:
+def estimates(split: Split, names: Iterable[str] = CONTENDERS, *, rng: Seed = 0) -> pd.DataFrame:
     """A column of P(b | m) for each contender, beside `actual` and the product's `margin`.
 
     Only the contenders that learn dependence see the jointly observed rows.
     """
-    margin = split.actual * 0 + split.left[survey.left].mean().to_numpy()[:, None]
-    tables = {"actual": split.actual, "margin": margin}
+    tables = {"actual": split.actual, "margin": margins(split)}
     for name in names:
-        if name in NEED_BOTH and split.both is None:
-            continue
-        if name == "Independence":
-            tables[name] = margin
-        elif name == "Joint rows alone":
-            tables[name] = survey.table(split.both).fillna(margin)
-        else:
-            tables[name] = fuse_split(split, **CONTENDERS[name], rng=rng).conditional
+        check_choice("A contender", name, CONTENDERS)
+        if name not in NEED_BOTH or split.both is not None:
+            tables[name] = CONTENDERS[name](split, rng=rng)
     return pd.DataFrame({name: table.stack() for name, table in tables.items()})
 
 
 def score(estimates: pd.DataFrame) -> pd.DataFrame:
     """Mean absolute deviation and bias and, net of the margins, correlation and slope.
 
+    `best` is the share of products for which the medium with the highest estimate is the one with
+    the highest actual value, and `regret` is the mean shortfall. Ties share the choice.
+
     If the direct method is among them, each also gets its deviation over direct's, and its mean
     absolute gap from direct's estimates.
     """
     net = estimates.sub(estimates["margin"], axis=0).drop(columns="margin").dropna()
+    chosen = net == net.groupby(level=0).transform("max")
+    chosen = (chosen / chosen.groupby(level=0).transform("sum")).drop(columns="actual")
     actual = net.pop("actual")
-    errors = net.sub(actual, axis=0)
-    covariance = net.apply(actual.cov)
+    shortfall = actual.groupby(level=0).transform("max") - actual
+    errors, covariance = net.sub(actual, axis=0), net.apply(actual.cov)
     scores = {
         "mad": errors.abs().mean(),
         "bias": errors.mean(),
         "correlation": covariance / (net.std().replace(0, np.nan) * actual.std()),
         "slope": covariance / actual.var(),
+        "best": (shortfall == 0).astype(float) @ chosen / chosen.sum(),
+        "regret": shortfall @ chosen / chosen.sum(),
     }
     if "Direct" in net:
         scores["over_direct"] = scores["mad"] / scores["mad"]["Direct"]
@@ -84,16 +65,48 @@ def score(estimates: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(scores).rename_axis("method")
 
 
+def choices(estimates: pd.DataFrame) -> pd.DataFrame:
+    """For each product, the medium that each column of `estimates` ranks first."""
+    return estimates.apply(lambda column: column.unstack(sort=False).idxmax(axis=1))
+
+
+def replicate(
+    survey: Survey, names: Iterable[str], *, share: float = 0.1, splits: int = 10, rng: int = 0
+) -> pd.DataFrame:
+    """The `score` of each `split` and `method`. Boosting and full Bayes get the first five."""
+    names, scores = list(names), {}
+    for number, seed in enumerate(_seeds("splits", splits, rng)):
+        run = [name for name in names if name not in SLOW or number < SLOW_SPLITS]
+        scores[number] = score(estimates(survey.split(share, rng=seed), run, rng=seed))
+    return pd.concat(scores, names=["split"])
+
+
 def compare(
     survey: Survey, names: Iterable[str], *, share: float = 0.1, splits: int = 10, rng: int = 0
 ) -> pd.DataFrame:
-    """`score`, averaged over the splits with seeds from `rng` on."""
-    names = list(names)
-    scores = [
-        score(estimates(survey, survey.split(share, rng=seed), names, rng=seed))
-        for seed in _seeds(splits, rng)
-    ]
-    return pd.concat(scores).groupby("method", sort=False).mean()
+    """Each contender's `score`, averaged over random splits."""
+    scores = replicate(survey, names, share=share, splits=splits, rng=rng)
+    return scores.groupby("method", sort=False).mean()
+
+
+def across_dependence(
+    dependences: Iterable[float],
+    names: Iterable[str],
+    *,
+    rows: int = BMRB_ROWS,
+    twins: int = 3,
+    rng: int = 0,
+) -> pd.DataFrame:
+    """The `score` of each `dependence`, `twin` and `method`, on halves of synthetic BMRB surveys.
+
+    The twins differ in their invented coefficients, and each keeps its own at every dependence.
+    """
+    names, scores = list(names), {}
+    for dependence in sorted(set(dependences)):
+        for number, seed in enumerate(_seeds("twins", twins, rng)):
+            split = bmrb_twin(dependence=dependence, rows=rows, rng=seed).split(rng=seed)
+            scores[dependence, number] = score(estimates(split, names, rng=seed))
+    return pd.concat(scores, names=["dependence", "twin"])
 
 
 def learning_curve(
@@ -101,18 +114,30 @@ def learning_curve(
 ) -> pd.DataFrame:
     """The mean absolute deviation at each count of jointly observed rows, the files fixed."""
     curves = []
-    for seed in _seeds(splits, rng):
+    for seed in _seeds("splits", splits, rng):
         whole = survey.split(max(counts) / len(survey.data), rng=seed)
         assert whole.both is not None
-        direct = score(estimates(survey, whole, ["Direct"]))
+        direct = score(estimates(whole, ["Direct"]))
         for count in counts:
             split = replace(whole, both=whole.both.iloc[:count])
-            curves.append(
-                pd.concat([direct, score(estimates(survey, split, [*NEED_BOTH, "Pooled"]))]).assign(
-                    rows=count
-                )
-            )
+            learnt = score(estimates(split, [*NEED_BOTH, "Pooled"]))
+            curves.append(pd.concat([direct, learnt]).assign(rows=count))
     return pd.concat(curves).reset_index().pivot_table("mad", "rows", "method", sort=False)
+
+
+def intervals(survey: Survey, *, splits: int = 10, rng: int = 0) -> pd.DataFrame:
+    """With no joint rows, each interval's share of actual values `covered`, and its `width`."""
+    lines = []
+    for seed in _seeds("splits", splits, rng):
+        split = survey.split(rng=seed)
+        cells = fuse_split(split, method="joint", rng=seed).tidy()
+        actual = split.actual.to_numpy().ravel()
+        for kind, title in _INTERVALS.items():
+            lower, upper = cells[f"{kind}lower"], cells[f"{kind}upper"]
+            covered = (lower <= actual) & (actual <= upper)
+            lines.append((title, covered.mean(), (upper - lower).mean()))
+    table = pd.DataFrame(lines, columns=["interval", "covered", "width"])
+    return table.groupby("interval", sort=False).mean()
 
 
 def coverage(
@@ -128,7 +153,8 @@ def coverage(
     return float(np.mean(hits))
 
 
-def _seeds(splits: int, first: int) -> range:
-    check_count("splits", splits)
-    check_limit("splits", splits, MAX_SPLITS, "Ask for fewer.")
-    return range(first, first + splits)
+def _seeds(what: str, count: int, seed: int) -> range:
+    """A seed for each replication, none of them shared with another `seed`'s."""
+    check_count(what, count)
+    check_limit(what, count, MAX_SPLITS, "Ask for fewer.")
+    return range(seed * MAX_SPLITS, seed * MAX_SPLITS + count)

@@ -36,6 +36,11 @@ class Survey:
             replace(self, data=rest),
         )
 
+    def whole(self) -> "Split":
+        """Every row in both files, as the paper scores its direct method."""
+        left, right = self.data.drop(columns=self.right), self.data.drop(columns=self.left)
+        return Split(left, right, None, self)
+
     def table(self, rows: pd.DataFrame | None = None) -> pd.DataFrame:
         """P(left target | right target) of 0/1 targets, counted on some rows or on all."""
         rows = self.data if rows is None else rows
