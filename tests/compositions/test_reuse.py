@@ -107,28 +107,6 @@ def test_cross_validation_says_which_methods_cannot_run(lognormal):
     assert scores.loc["auto", "estimate"] > 0
 
 
-def test_the_papers_ranking_holds_on_hongite(hongite):
-    scores = study.score_rows(study.row_by_row(hongite, ["albite", "cornite"], k=5))
-    knn, sm, pcr = scores.loc["unknown", "nrmse"][list(study.PAPER)]
-    assert pcr < sm < knn
-    assert (pcr, sm) == pytest.approx((0.242, 0.276), abs=5e-4)
-
-
-def test_the_simulation_is_the_papers():
-    values, hidden = study.simulate(0.7, 0.2, rows=20_000)
-    assert_allclose(np.cov(uo.compositions.ilr(values).T), 0.7 + 0.3 * np.eye(4), atol=0.04)
-    assert hidden.mean() == pytest.approx(0.2, abs=1e-3)
-    assert set(hidden.sum(axis=1)) == {0, 2, 3}
-
-
-def test_verdicts_need_a_clear_difference():
-    index = pd.MultiIndex.from_product([[0.1, 0.3], range(50)], names=["missing", "replication"])
-    noise = pd.Series(np.tile([-1.0, 1.0], 50), index)
-    clear = study.beats(noise * 0, noise + np.repeat([0.1, 1], 50))
-    assert clear.tolist() == [False, True]
-    assert [study.verdict(c) for c in (clear, clear[1:], clear[:0])] == ["partly", True, None]
-
-
 def test_figures_mark_imputed_rows_and_take_any_name(gappy):
     found = uo.impute_parts(gappy.rename(columns={"cornite": "cost_$_per_$"}))
     marked = found.filled.any(axis=1)

@@ -1,4 +1,4 @@
-"""Figures of compositions, and of how well their parts are imputed."""
+"""Figures of compositions, and of their imputed parts."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -14,7 +14,7 @@ from unobserved.compositions import Imputation, closure, clr
 from unobserved.core.errors import InputError
 from unobserved.core.frames import find_columns
 from unobserved.figures.common import label_points
-from unobserved.figures.theme import BLUE, GREY, ORANGE, PALETTE, RED, canvas, shorten, themed
+from unobserved.figures.theme import BLUE, GREY, ORANGE, RED, canvas, shorten, themed
 from unobserved.numerics.arrays import Floats
 
 MAX_POINTS = 3000
@@ -123,68 +123,8 @@ def filled(result: Imputation) -> Figure:
             ax.plot(cells, place, "|", color=colour, alpha=0.7, label=None if y else label)
     ax.set_yticks(range(len(names)), shorten(names))
     ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=_cut("Amount", int((counts > 0).sum())))
-    _log_axis(ax, "x")
+    log_axis(ax, "x")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
-    return figure
-
-
-@themed
-def recovery(cells: pd.DataFrame) -> Figure:
-    """`estimate` against `truth` on log scales, a panel to a `method` and a colour to a `part`."""
-    groups = list(cells.groupby("method", sort=False))
-    figure, axes = canvas(
-        math.ceil(len(groups) / 3), 3, height=4.9, sharex=True, sharey=True, squeeze=False
-    )
-    for ax, (method, group) in zip(axes.flat, groups):
-        ends = [cells["truth"].min(), cells["truth"].max()]
-        ax.plot(ends, ends, color=GREY, linewidth=0.8)
-        for (part, own), marker in zip(group.groupby("part", sort=False), "o^sDvP" * len(group)):
-            label = shorten([part])[0]
-            ax.scatter(own["truth"], own["estimate"], s=16, marker=marker, alpha=0.8, label=label)
-        ax.set_title(method)
-    _log_axis(axes[0, 0], "x")
-    _log_axis(axes[0, 0], "y")
-    for ax in axes.flat[len(groups) :]:
-        ax.set_visible(False)
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    figure.supxlabel("True value", fontsize="medium")
-    figure.supylabel("Imputed value", fontsize="medium")
-    return figure
-
-
-@themed
-def panels(summary: pd.DataFrame, *, label: str) -> Figure:
-    """Each `method`'s `estimate` against `missing` for each `correlation`, then the reverse.
-
-    A setting with one value gets no axis of its own.
-    """
-    pairs = [("correlation", "missing"), ("missing", "correlation")]
-    words = {"correlation": "ρ = {:g}".format, "missing": "{:.0%} missing".format}
-    ticks = {"correlation": "{:g}".format, "missing": "{:.0%}".format}
-    pairs = [pair for pair in pairs if summary[pair[1]].nunique() > 1] or pairs[:1]
-    across = min(3, max(summary[fixed].nunique() for fixed, _ in pairs))
-    groups = [(*pair, *group) for pair in pairs for group in summary.groupby(pair[0])]
-    down = math.ceil(len(groups) / across)
-    figure, axes = canvas(
-        down, across, height=0.9 + 2.5 * down, squeeze=False, gridspec_kw={"hspace": 0.1}
-    )
-    for ax, (fixed, varied, value, group) in zip(axes.flat, groups):
-        steps = np.sort(group[varied].unique())
-        lines = list(group.groupby("method", sort=False))
-        apart = 0.03 if len(steps) > 1 else 0.5 / len(lines)
-        for i, (method, line) in enumerate(lines):
-            line = line.sort_values(varied)
-            x = np.searchsorted(steps, line[varied]) + apart * (i - (len(lines) - 1) / 2)
-            bars = line["upper"] - line["estimate"]
-            look = {"marker": "os^Dv*P"[i % 7], "color": PALETTE[i % 7], "markersize": 4}
-            ax.errorbar(x, line["estimate"], bars, label=method, linewidth=1.2, **look)
-        ax.set_xticks(range(len(steps)), map(ticks[varied], steps))
-        ax.set(title=words[fixed](value), xlabel=varied.capitalize())
-        ax.set_xlim(-0.3, len(steps) - 0.7)
-    for ax in axes.flat[len(groups) :]:
-        ax.set_visible(False)
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    figure.supylabel(label, fontsize="medium")
     return figure
 
 
@@ -205,7 +145,8 @@ def _rows(ax: Axes, points: Floats, marked: pd.Series | None) -> None:
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0, title=title)
 
 
-def _log_axis(ax: Axes, which: str) -> None:
+def log_axis(ax: Axes, which: str) -> None:
+    """Put the "x" or "y" axis on a log scale, with plain numbers at its ticks."""
     ax.set(**{f"{which}scale": "log"})
     axis = ax.xaxis if which == "x" else ax.yaxis
     low, high = axis.get_data_interval()
