@@ -7,9 +7,10 @@ from scipy.stats import kstest, multivariate_normal
 
 from unobserved.bayes import IntraClass, Normal, leonard_hsu, log_likelihood, pack, unpack
 from unobserved.bayes.gaussian import Quadratic
-from unobserved.bayes.hamiltonian import Remainder, State, Variances, kick_weights, transition
+from unobserved.bayes.hamiltonian import State, Variances, kick_weights, transition
 from unobserved.bayes.logcov import LogCov
 from unobserved.bayes.penalty import Penalty
+from unobserved.bayes.remainder import Remainder
 from unobserved.bayes.sufficient import reduce_table
 from unobserved.numerics.patterns import find_patterns
 
@@ -79,6 +80,18 @@ def test_the_low_rank_gaussian_is_the_dense_one():
         marginal = mean @ precision @ mean - np.linalg.slogdet(precision)[1]
         offsets.append(g.log_marginal(whitened) - (marginal - np.log(variances) @ [1, 3]) / 2)
     assert offsets[0] == pytest.approx(offsets[1])
+
+
+@pytest.mark.parametrize("spectrum", [*SPECTRA, (1e-24, 1e-21, 1e-19, 1e-14)])
+def test_the_quick_gradient_of_the_remainder_is_close_to_the_exact_one(spectrum):
+    centre = LogCov(np.log(spectrum), ROTATION)
+    quadratic = Quadratic(centre, 50, Penalty.of(IntraClass(), 4))
+    r = Remainder(quadratic, centre.root @ (np.eye(4) + 0.1) @ centre.root.T)
+    sd = quadratic.curvature**-0.5
+    x = quadratic.coordinates(centre.matrix) + sd * np.random.default_rng(5).normal(size=10)
+    exact = differences(lambda z: r.value(x + sd * z, r.eigenpairs(x + sd * z)), 0 * x, step=0.02)
+    np.testing.assert_allclose(r.gradient(x) * sd, exact, atol=0.02)
+    assert np.abs(exact).max() > 0.1
 
 
 @pytest.mark.parametrize("steps", [1, 2, 3, 16])

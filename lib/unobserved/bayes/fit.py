@@ -186,7 +186,7 @@ def _subchains(data: RegressionData, coef_prior: Normal | None, draws: int, chai
     if len(data.tables) > 1:
         return len(data.tables)
     size = max(len(data.responses), data.start.size // 4 if coef_prior else 0)
-    walkers = 40 if size < 16 else 16 if size < 40 or not coef_prior else 4
+    walkers = 40 if size < 16 else 16 if size < 40 else 4 if coef_prior else 8
     return max(1, min(walkers // chains, draws // 20))
 
 

@@ -13,13 +13,13 @@ carries α through the funnel that forms when the entries of log Σ are nearly e
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from unobserved.bayes.gaussian import Gaussian, Quadratic
-from unobserved.bayes.logcov import LogCov, pack, unpack
+from unobserved.bayes.logcov import LogCov, pack
 from unobserved.bayes.penalty import Penalty
+from unobserved.bayes.remainder import Remainder
 from unobserved.bayes.walkers import LogWalkers, accepts, choose
 from unobserved.numerics.arrays import Floats, Mask
 
@@ -28,34 +28,6 @@ _GRID = 0.03 * np.sinh(np.linspace(-6.7, 6.7, 33))  # offsets of log σ², fine 
 _IMPORTANCE = np.array([[30], [1.2], [1.5], [0.1]])  # of each frequency, in `kick_weights`
 _MAX_STEPS = 16
 _MAX_KICK = 30.0  # in sds of g. Any function of position is a valid kick, so it may be clipped.
-
-
-@dataclass(frozen=True, eq=False)
-class Remainder:
-    """r, for one S, in the coordinates x of the quadratic's centre."""
-
-    quadratic: Quadratic
-    scatter: Floats
-
-    @cached_property
-    def rotated(self) -> Floats:
-        vectors = self.quadratic.centre.vectors
-        return vectors.mT @ self.scatter @ vectors
-
-    @cached_property
-    def b(self) -> Floats:
-        return self.quadratic.linear(self.scatter)
-
-    def eigenpairs(self, x: Floats) -> LogCov:
-        """A, on the centre's axes."""
-        return LogCov.from_matrix(unpack(x / self.quadratic.weight))
-
-    def value(self, x: Floats, a: LogCov) -> Floats:
-        return self.quadratic.remainder(x, self.b, a.loglik(self.rotated, self.quadratic.n))
-
-    def gradient(self, x: Floats, a: LogCov) -> Floats:
-        exact = pack(a.gradient(self.rotated, self.quadratic.n)) * self.quadratic.weight
-        return exact - self.b + self.quadratic.curvature * x
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +62,7 @@ class State:
     @classmethod
     def at(cls, x: Floats, a: LogCov, variances: Variances, r: Remainder) -> "State":
         z = variances.g.whiten(x) - variances.mean
-        return cls(variances, x, a, z, r.value(x, a), variances.kick(r.gradient(x, a)))
+        return cls(variances, x, a, z, r.value(x, a), variances.kick(r.gradient(x)))
 
 
 def transition(
@@ -108,9 +80,9 @@ def transition(
         z, v = cos * z + sin * v, cos * v - sin * z
         variances = jump if step == jump_at else variances
         x = variances.g.colour(variances.mean + z)
-        a = r.eigenpairs(x)
-        force = variances.kick(r.gradient(x, a))
+        force = variances.kick(r.gradient(x))
         v += weight * force
+    a = r.eigenpairs(x)
     proposal = State(variances, x, a, z, r.value(x, a), force)
     accept = accepts(proposal.r - _energy(z, v) - before, rng)
     return choose(accept, proposal, state), accept
@@ -141,7 +113,7 @@ class Hamiltonian(LogWalkers):
         self.steps, self.iteration = 2, 0
         self.jumps_pay = True  # then five updates of σ² in six are jumps, and otherwise one
         # A new σ² needs a new g, whose cost grows as p⁴, while σ² matters less and less.
-        self.interval = 1 + start.shape[-1] ** 2 // 800
+        self.interval = 1 + start.shape[-1] ** 2 // 500
         self.history: list[tuple[Floats, Floats, float, bool]] = []
         # Follow the mean of g to where the prior pulls it, and start with a draw from g there.
         centre = _average(self.a.matrix)
@@ -213,7 +185,7 @@ class Hamiltonian(LogWalkers):
     def _recentre(self, centre: Floats, scatter: Floats) -> Remainder:
         """Move the quadratic, and fit the jumps to the mean and sd of its m."""
         r = Remainder(Quadratic(LogCov.from_matrix(centre), self.n, self.penalty), scatter)
-        grid = _GRID[:: 1 + (self.interval > 2)]
+        grid = _GRID[:: 1 + (self.interval > 3)]
         pieces = np.array_split(grid, min(len(grid), 1 + r.quadratic.directions.size // 30_000))
         self.spread = self.penalty.shape**-0.5  # the sd given α, which is the least possible
         for block, axis in enumerate(np.eye(len(self.location))):
