@@ -12,6 +12,7 @@ products gives the gradient of tr(S e^(−A)).
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,7 @@ from unobserved.bayes.gaussian import Quadratic
 from unobserved.bayes.logcov import LogCov, pack, unpack
 from unobserved.numerics.arrays import Floats
 
-Singles = NDArray[np.float32]
+Singles = NDArray[Any]  # of float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +45,13 @@ class Remainder:
     def gradient(self, x: Floats) -> Floats:
         quadratic, (squarings, stretch, sides, scatter) = self.quadratic, self._splitting
         p = len(sides)
-        offset = x.astype(np.float32)
+        offset: Singles = x.astype(np.float32)
         offset[..., :p] = x[..., :p] - quadratic.centre.values
         y, eye = unpack(offset * stretch), np.eye(p, dtype=np.float32)
         powers = [(y @ (y @ (eye / 2 - y / 6)) - y + eye) * sides]
         for _ in range(squarings - 1):
             powers.append(powers[-1] @ powers[-1])
-        back = scatter
+        back: Singles = scatter
         for power in reversed(powers):
             back = power @ back
             back = back + back.mT
