@@ -59,7 +59,7 @@ class Analysis:
 
     def covariances(self) -> pd.DataFrame:
         """Each variance, then each covariance: classical, and each prior's mean and sd."""
-        table = {}
+        table: dict[str, pd.Series] = {}
         for name, fit in {
             "Vague": self.vague,
             "Informative": self.informative[self.spread],
@@ -82,9 +82,10 @@ class Analysis:
 
         The first row is the vague prior's, and the rest are labelled by their spreads.
         """
-        classical, rows = self.classical.cov.to_numpy(), {}
+        classical = self.classical.cov.to_numpy()
+        rows: dict[object, dict[str, Measured]] = {}
         diagonal = np.eye(len(classical), dtype=bool)
-        for name, fit in {"Vague": self.vague, **self.informative}.items():
+        for name, fit in [("Vague", self.vague), *self.informative.items()]:
             batches = batch_means(fit.posterior["cov"].to_numpy())
             rows[name] = {}
             for block, where in {"Variances": diagonal, "Covariances": ~diagonal}.items():
