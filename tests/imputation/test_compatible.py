@@ -111,3 +111,12 @@ def test_a_clusters_likelihood_is_the_joint_normals():
     joint = multivariate_normal(cov=np.kron(np.eye(3), cov) + np.kron(np.ones((3, 3)), between))
     found = cluster_loglik(residuals, np.repeat([0, 1], 3), cov, between)
     np.testing.assert_allclose(np.diff(found), np.diff(joint.logpdf(residuals.reshape(2, 6))))
+
+
+def test_a_line_through_curved_and_fanning_data_is_the_populations():
+    rng = np.random.default_rng(7)
+    x = rng.gamma(4, 0.25, N)
+    table = pd.DataFrame({"x": x, "y": x**2 * rng.lognormal(0, 0.25, N)})
+    gappy = table.assign(x=table["x"].mask(rng.random(N) < 0.7 * table["y"].rank(pct=True)))
+    truth = np.polyfit(x, table["y"], 1)[::-1]
+    np.testing.assert_allclose(coefficients(gappy, "y ~ x"), truth, atol=0.1)

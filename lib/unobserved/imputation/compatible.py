@@ -7,6 +7,9 @@ A missing regressor xⱼ is drawn from its own model times the likelihood of the
 so products, curves and categories keep the effects that the analysis gives them. A category's
 levels are all weighed. For numbers, candidates from the first factor join the present value, and
 one is chosen in proportion to the second, which leaves the product invariant (Tjelmeland 2004).
+
+This trusts the analysis as a likelihood. Where its residuals clearly bend or fan out, that would
+bias the very line that least squares finds without gaps, and chained equations take over.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -23,8 +26,9 @@ from unobserved.core.frames import to_numbers
 from unobserved.core.levels import level_codes
 from unobserved.core.progress import progress
 from unobserved.core.sample import Sample, group_sums
+from unobserved.imputation.chained import Equations
 from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, with_fields
-from unobserved.imputation.methods import Method, draw_levels, linear, normal
+from unobserved.imputation.methods import Method, auto, draw_levels, linear, normal
 from unobserved.imputation.regression import bootstrap_weights
 from unobserved.numerics.arrays import Floats, Ints, Seed
 from unobserved.numerics.logit import softmax
@@ -35,6 +39,8 @@ RowLoglik: TypeAlias = Callable[[Ints, Floats], Floats]
 ClusterLoglik: TypeAlias = Callable[[Ints, Floats, Ints], Floats]
 
 _SMOOTHING = 0.1
+_MISFIT_SHARE = 0.01  # of the variance
+_MISFIT_CHI2 = 12  # chance passes it about once in 300
 _BLOCK = 4_000_000  # cells of candidate designs held at once
 
 
@@ -60,7 +66,7 @@ class RegressorChain:
             if name in design.levels and columns[name].kind == "ordered":
                 kind = "ordered"
             fields.append(Field(table[name], kind, sample.cluster))
-        self._fields = {each.name: each for each in fields}
+        self.fields = {each.name: each for each in fields}
         self._state = Predictors(fields, sample)
         gappy = [each for each in fields if len(each.gaps)]
         self._gappy = sorted(gappy, key=lambda each: each.cluster is not None)
@@ -73,7 +79,7 @@ class RegressorChain:
         self.x = design.matrix(self.table())
         #: the rows that lack a regressor
         self.rows = np.flatnonzero(np.any([each.blank for each in fields], axis=0))
-        self._meanings = {name: self._meaning(each) for name, each in self._fields.items()}
+        self._meanings = {name: self._meaning(each) for name, each in self.fields.items()}
 
     def table(self) -> pd.DataFrame:
         """The table with the present regressors."""
@@ -143,7 +149,7 @@ class RegressorChain:
         known: dict[Variable, Any] = {}
 
         def read(name: Hashable) -> Floats:
-            field, meaning = self._fields[name], self._meanings[name]
+            field, meaning = self.fields[name], self._meanings[name]
             held = values if field is target else self._state.values[field][rows]
             return held if meaning is None else meaning[np.searchsorted(field.distinct, held)]
 
@@ -210,8 +216,8 @@ def impute_compatible(
         table, model.design, sample=sample, kinds=kinds, candidates=30, rng=generator
     )
     columns = Columns(table, kinds)
-    fields = [Field(table[name], "amount") for name in model.responses]
-    fields += [Field(table[name], columns[name].kind) for name in auxiliary]
+    fields = [Field(table[name], "amount", sample.cluster) for name in model.responses]
+    fields += [Field(table[name], columns[name].kind, sample.cluster) for name in auxiliary]
     # A number enters as it stands, without its normal scores.
     y = np.vstack([each.encode(each.values)[: each.levels or 1] for each in fields]).T
     analysis = _Regression(chain, y, sample, generator)
@@ -220,9 +226,18 @@ def impute_compatible(
     spacing = int(np.ceil(np.log(0.05) / np.log(rate)))
 
     def tables() -> Iterator[pd.DataFrame]:
+        for _ in range(10 + 2 * spacing):
+            analysis.step()
+        if any(map(analysis.misfits, range(len(model.responses)))):
+            regressors = list(chain.fields.values())
+            state = Predictors(regressors + fields, sample)
+            equations = Equations(state, dict.fromkeys(state.fields, auto), {})
+            for each in equations.run(imputations, None, generator):
+                yield with_fields(table, {f: f.completed(each.draws.get(f)) for f in regressors})
+            return
         with progress("Imputing regressors", imputations) as advance:
-            for number in range(imputations):
-                for _ in range(spacing if number else 10 + 3 * spacing):
+            for _ in range(imputations):
+                for _ in range(spacing):
                     analysis.step()
                 advance()
                 yield chain.table()
@@ -249,6 +264,19 @@ class _Regression:
         if by_cluster:
             self._draw_effects()
         self._draw_gaps()
+
+    def misfits(self, response: int) -> bool:
+        """Whether a response's residuals, or their sizes, clearly follow a curve in its fit."""
+        rows = ~np.isnan(self.y[:, response])
+        fitted = (self.chain.x @ self.coef)[rows, response]
+        residuals = (self.filled - self.effects)[rows, response] - fitted
+        z = (fitted - fitted.mean()) / (fitted.std() or 1)
+        powers = np.vander(z.clip(-3, 3), 3)
+        shares = []
+        for values, given in (residuals, powers[:, 1:]), (np.abs(residuals), powers[:, 2:]):
+            before, after = (values - x @ np.linalg.lstsq(x, values)[0] for x in (given, powers))
+            shares.append(1 - (after @ after + 1e-12) / (before @ before + 1e-12))
+        return bool(max(shares) > max(_MISFIT_SHARE, _MISFIT_CHI2 / len(z)))
 
     def _draw_parameters(self) -> None:
         x, sample, (n, p) = self.chain.x, self.sample, self.y.shape

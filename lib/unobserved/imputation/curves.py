@@ -11,11 +11,12 @@ from scipy.special import chdtri
 from unobserved.imputation.data import Task
 from unobserved.numerics.arrays import Floats, Ints
 
-_ROWS = 10_000
+_ROWS = 5_000
 _SHORT_LIST = 60
 _FALSE_PRODUCTS = 4  # how many may be expected to pass by chance, among many pairs
 _CLIP = 3.5  # standard deviations; an outlier's square would be a term of its own
 _LEAF = 12
+_TRIED = 24  # terms at each split
 
 
 def _some(rows: int, rng: np.random.Generator) -> slice | Ints:
@@ -104,7 +105,11 @@ def tree_leaves(
     old = np.vstack([task.x.T[1:], fitted], dtype=np.float32).T
     new = np.vstack([task.new.T[1:], predicted], dtype=np.float32).T
     rows, residuals = _some(len(old), rng), (outcomes - fitted).T
-    tree = ExtraTreeRegressor(min_samples_leaf=_LEAF, random_state=rng.integers(2**31))
+    tree = ExtraTreeRegressor(
+        min_samples_leaf=_LEAF,
+        max_features=min(_TRIED, old.shape[1]),
+        random_state=rng.integers(2**31),
+    )
     with config_context(skip_parameter_validation=True):
         tree.fit(old[rows], residuals[rows] / (residuals.std() or 1), check_input=False)
     return np.concatenate([tree.tree_.apply(old), tree.tree_.apply(new)])

@@ -140,12 +140,12 @@ def _draw_logit(task: Task, rng: np.random.Generator) -> Floats:
     def solve(slope: Floats) -> Floats:
         return dpotrs(memory["root"], slope.ravel(), lower=True)[0].reshape(slope.shape)
 
-    coef, cold = np.zeros((len(outcome), k)), "root" not in memory
-    if "logit" in memory:  # terms that are new since then start at 0
+    coef, cold = np.zeros((len(outcome), k)), "logit" not in memory
+    if not cold:  # terms that are new since then start at 0
         coef[:, : memory["logit"].shape[1]] = memory["logit"]
     value, chances = fit(coef)
     for iteration in range(50):
-        if iteration > 1 or cold:
+        if iteration > 1 or cold or "root" not in memory:
             prior = np.diag(np.tile(ridge, len(coef)))
             memory["root"] = np.linalg.cholesky(information(x, chances, weights) + prior)
         slope = (outcome - chances) * weights @ x - ridge * coef
