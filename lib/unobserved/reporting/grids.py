@@ -23,7 +23,7 @@ from unobserved.reporting.provenance import digest, file_hash
 
 MAX_POINTS = 10_000
 
-ShownTable: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Grid: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Point:
     swept: dict[str, Any]
 
 
-def expand(notebook: Notebook, grid: ShownTable, *, pages: bool = False) -> list[Point]:
+def expand(notebook: Notebook, grid: Grid, *, pages: bool = False) -> list[Point]:
     """Every distinct point of a grid, checked."""
     content = load_yaml(Path(grid)) if isinstance(grid, str | os.PathLike) else grid
     if isinstance(content, list | tuple):

@@ -13,7 +13,7 @@ from filelock import Timeout
 
 from unobserved.core.errors import InputError, check_count, listing
 from unobserved.reporting import store
-from unobserved.reporting.grids import ShownTable, expand
+from unobserved.reporting.grids import Grid, expand
 from unobserved.reporting.kernels import MANY_REPORTS, Kernels
 from unobserved.reporting.notebooks import find
 from unobserved.reporting.pool import Failure, run_here
@@ -42,7 +42,7 @@ class Sweep(Run):
 
 def sweep(
     report: str | os.PathLike[str],
-    grid: ShownTable,
+    grid: Grid,
     *,
     output: str | os.PathLike[str] | None = None,
     jobs: int | None = None,
