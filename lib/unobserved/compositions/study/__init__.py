@@ -15,11 +15,12 @@ from unobserved.compositions.study.hongite import (
     row_by_row,
     score_rows,
 )
-from unobserved.compositions.study.simplex import replicate, simulate, summarize
+from unobserved.compositions.study.simplex import SHARED_TABLES, replicate, simulate, summarize
 
 __all__ = [
     "PAPER",
     "RANKINGS",
+    "SHARED_TABLES",
     "TITLES",
     "across_neighbours",
     "changes_the_best",

@@ -18,7 +18,8 @@ from unobserved.compositions.totals import conceal, settle
 from unobserved.numerics.arrays import Floats, Mask
 
 PAPER = ("knn", "simplex_mean", "pcr")
-CONTENDERS = ("column_mean", *PAPER, "pcr_unbounded", "least_squares", "em", "auto")
+JUDGED = ("column_mean", *PAPER, "pcr_unbounded")  # those that its claims are about
+CONTENDERS = (*JUDGED, "least_squares", "em", "auto")
 TITLES = {
     **METHODS,
     "column_mean": "Column mean",

@@ -11,12 +11,19 @@ from unobserved.compositions.methods import check_neighbours, from_logs
 from unobserved.compositions.model import Component, Evidence, Mixture
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.scores import nrmse
-from unobserved.compositions.study.contenders import CONTENDERS, complete, distances, readings
+from unobserved.compositions.study.contenders import (
+    CONTENDERS,
+    JUDGED,
+    complete,
+    distances,
+    readings,
+)
 from unobserved.core.errors import InputError, check_count, check_limit, check_share
 from unobserved.numerics.arrays import Floats, Mask, Seed
 
 MAX_SIMULATED_ROWS = 20_000_000
 PARTS = 5
+SHARED_TABLES = 50
 
 
 def simulate(
@@ -45,7 +52,8 @@ def replicate(
     """Every method on `simulate`d tables, beside an oracle that knows the true parameters.
 
     Gives a line for each `correlation`, `missing` share, `replication`, `total` and `method`,
-    with its `nrmse` and mean Aitchison `distance`.
+    with its `nrmse` and mean Aitchison `distance`. The oracle and the methods that no claim is
+    about are slower, and get the first `SHARED_TABLES` of each setting.
     """
     settings = list(itertools.product(dict.fromkeys(correlations), dict.fromkeys(missing)))
     check_count("replications", replications, least=2)
@@ -73,8 +81,10 @@ def replicate(
             generator = np.random.default_rng(seed)
             values, cells = simulate(correlation, share, rows=rows, rng=generator)
             for total, parts in readings(Parts.of(values, total=1), cells).items():
-                found = dict(complete(parts, CONTENDERS, k, generator))
-                found["oracle"] = from_logs(parts, oracle.predict(Evidence.of(parts))[0])
+                shared = number < SHARED_TABLES
+                found = dict(complete(parts, CONTENDERS if shared else JUDGED, k, generator))
+                if shared:
+                    found["oracle"] = from_logs(parts, oracle.predict(Evidence.of(parts))[0])
                 for method, filled in found.items():
                     scores = nrmse(values, filled, cells), distances(values, filled, cells).mean()
                     lines.append((correlation, share, number, total, method, *scores))
