@@ -19,7 +19,7 @@ from unobserved.figures.studies import hsb as figures
 
 @pytest.fixture(scope="module")
 def found():
-    return study.Study.run(uo.example("hsb600"), uo.example("hsb_schools"), replicates=2)
+    return study.HSBStudy.run(uo.example("hsb600"), uo.example("hsb_schools"), replicates=2)
 
 
 def values(table):

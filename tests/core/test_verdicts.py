@@ -53,5 +53,5 @@ def test_errors_carry_through_a_difference_and_a_root():
 
 
 def test_a_share_has_the_binomial_error_and_is_never_exact():
-    assert f"{Measured.share(np.arange(400) < 316):.1%}" == "79.0% ± 2.0%"
+    assert f"{Measured.share(np.arange(400) < 316):.1%}" == "79.0% ±2.0%"
     assert Measured.share([True, True]).below(0.95) == "unclear"

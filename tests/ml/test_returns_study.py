@@ -20,7 +20,9 @@ def returns():
 
 @pytest.fixture(scope="module")
 def found(returns):
-    return study.Study.run(returns, ["IBM", "MSFT", "AMZN", "DELL"], repetitions=25, imputations=3)
+    return study.ReturnsStudy.run(
+        returns, ["IBM", "MSFT", "AMZN", "DELL"], repetitions=25, imputations=3
+    )
 
 
 def values(table):
@@ -129,4 +131,4 @@ def test_each_verdict_turns_with_its_evidence(found, returns):
 )
 def test_a_study_with_nothing_to_show_is_refused(returns, options, message):
     with pytest.raises(uo.InputError, match=message):
-        study.Study.run(returns, **{"stocks": ["IBM", "DELL"]} | options)
+        study.ReturnsStudy.run(returns, **{"stocks": ["IBM", "DELL"]} | options)

@@ -29,7 +29,7 @@ class Measured:
     >>> gain.above(0), gain.above(1), gain.above(2)
     (True, 'unclear', False)
     >>> f"{gain:.2f}"
-    '1.00 ± 0.06'
+    '1.00 ±0.06'
     """
 
     value: float
@@ -77,7 +77,7 @@ class Measured:
         return Measured(self.value - other.value, se, min(self.df, other.df))
 
     def __format__(self, spec: str) -> str:
-        error = "" if np.isnan(self.se) else f" ± {self.se:{spec}}"
+        error = "" if np.isnan(self.se) else f" ±{self.se:{spec}}"
         return f"{self.value:z{spec}}{error}".replace("-", "−")
 
     def within(self, low: float, high: float) -> Verdict:

@@ -17,7 +17,7 @@ HIGHLY_SIGNIFICANT = 0.001
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Study:
+class HSBStudy:
     """What the experiments found. Each table is described by the function of its name."""
 
     real: Analysis
@@ -41,7 +41,7 @@ class Study:
         draws: int = 20_000,
         replicates: int = 8,
         rng: Seed = 0,
-    ) -> "Study":
+    ) -> "HSBStudy":
         """Run every experiment, on the examples ``hsb600`` and ``hsb_schools`` and on the twin."""
         check_count("replicates", replicates)
         streams = iter(random_generator(rng).spawn(7))

@@ -20,7 +20,7 @@ WORTHWHILE = 0.9  #: a standard error, as a share of another, that counts as a g
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Study:
+class ReturnsStudy:
     """What the experiments found. Each table is described by the function of its name."""
 
     paths: dict[str, MLFit]
@@ -47,7 +47,7 @@ class Study:
         repetitions: int = 400,
         imputations: int = 10,
         rng: Seed = 0,
-    ) -> "Study":
+    ) -> "ReturnsStudy":
         """Run every experiment, on the example's `monthly_returns` with a column `MARKET`."""
         check_count("repetitions", repetitions, least=2)
         check_count("imputations", imputations, least=2)
