@@ -11,7 +11,7 @@ from scipy import stats
 import unobserved as uo
 from unobserved.bayes import Normal, fit_classical, study
 from unobserved.bayes.logcov import LogCov
-from unobserved.bayes.study.analysis import Analysis
+from unobserved.bayes.study.analysis import Fits
 from unobserved.bayes.study.schools import FORMULA
 from unobserved.core.verdicts import Measured
 from unobserved.figures.studies import hsb as figures
@@ -103,6 +103,6 @@ def test_the_verdicts_on_the_students_can_fail(found):
     vague, looser = (
         uo.fit_bayes(table, model, prior=replace(apart, mean=k * apart.mean)) for k in (1, 1.2)
     )
-    verdicts = replace(found, real=Analysis(classical, vague, {1.0: looser}, 1.0)).verdicts()
+    verdicts = replace(found, real=Fits(classical, vague, {1.0: looser}, 1.0)).verdicts()
     for claim in ("significance", "variances", "covariances", "informative", "total"):
         assert verdicts[claim] is False, claim

@@ -19,7 +19,7 @@ SHORT = 2500  #: draws a chain, for a fit whose effects are large
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Analysis:
+class Fits:
     """Least squares, the vague prior by the published sampler, and informative priors by spread."""
 
     classical: ClassicalFit
@@ -38,7 +38,7 @@ class Analysis:
         draws: int,
         rng: np.random.Generator,
         base: Mapping[str, Any] | None = None,
-    ) -> "Analysis":
+    ) -> "Fits":
         priors = {
             each: IntraClass.informative(strength, spread=each) for each in {spread, *SPREADS}
         }

@@ -7,7 +7,7 @@ import pandas as pd
 from unobserved.bayes.classical import ALL_TERMS
 from unobserved.bayes.fit import fit_bayes
 from unobserved.bayes.study import hsb, simulations
-from unobserved.bayes.study.analysis import SHORT, Analysis, predictions
+from unobserved.bayes.study.analysis import SHORT, Fits, predictions
 from unobserved.bayes.study.schools import ignoring_schools
 from unobserved.core.errors import check_count, random_generator
 from unobserved.core.verdicts import Verdict, combine
@@ -20,8 +20,8 @@ HIGHLY_SIGNIFICANT = 0.001
 class HSBStudy:
     """What the experiments found. Each table is described by the function of its name."""
 
-    real: Analysis
-    twin: Analysis  #: before its gaps were made, so that every fit has the same rows
+    real: Fits
+    twin: Fits  #: before its gaps were made, so that every fit has the same rows
     counts: pd.Series
     predictions: dict[str, pd.DataFrame]
     approximation: pd.DataFrame
@@ -49,7 +49,7 @@ class HSBStudy:
         real_model = (hsb.REAL_SCORES, list(hsb.REAL_BASE))
         twin_model = (hsb.quoted()["responses"], list(hsb.TWIN_STUDENT))
         real, twin = (
-            Analysis.run(
+            Fits.run(
                 table,
                 model,
                 strength=strength,
