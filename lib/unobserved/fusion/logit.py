@@ -35,12 +35,14 @@ class Basis:
     axes: Floats
     precision: Floats  # of the prior, which is diagonal here, for one unit of weight
     sums: Floats  # of each term, weighted
+    covariance: Floats  # of the terms
 
 
 @dataclass(frozen=True)
 class Logits:
     coef: Floats  # (labels, terms)
     theta: Floats
+    linear: Floats  # (labels, terms) slopes by least squares, which are enough to weigh variables
     mean: Floats  # of the answers
     answered: Floats  # their total weight
     separated: Mask
@@ -73,11 +75,12 @@ def whiten(design: CommonDesign, rows: slice, weights: Floats) -> Basis:
     for dummies in design.factors:
         departures = np.eye(len(mean[dummies]) + 1)[:, 1:] - mean[dummies]
         penalty[dummies, dummies] = departures.T @ departures
-    spread, vectors = linalg.eigh((gram / total - np.outer(mean, mean))[1:, 1:], penalty[1:, 1:])
+    covariance = gram / total - np.outer(mean, mean)
+    spread, vectors = linalg.eigh(covariance[1:, 1:], penalty[1:, 1:])
     seen = spread > 1e-11
     slopes = (vectors[:, seen] / np.sqrt(spread[seen])).T
     axes = np.vstack([np.eye(1, len(gram)), np.c_[-slopes @ mean[1:], slopes]])
-    return Basis(axes, np.r_[0, 1 / spread[seen]] / (PRIOR_SD**2 * total), gram[0])
+    return Basis(axes, np.r_[0, 1 / spread[seen]] / (PRIOR_SD**2 * total), gram[0], covariance)
 
 
 class Link:
@@ -148,8 +151,8 @@ def fit_logits(
     if (again := varies & ~converged & ~separated).any():
         retried, arrived = solve(again, again)
         theta[again], converged[again] = retried[again], arrived[again]
-    coef = theta @ basis.axes
-    return Logits(coef, theta, mean, asked[:, 0], separated | again, converged | ~varies)
+    coef, linear = theta @ basis.axes, -slope @ basis.axes * total / asked[:, :1].clip(1e-300)
+    return Logits(coef, theta, linear, mean, asked[:, 0], separated | again, converged | ~varies)
 
 
 @dataclass(frozen=True)

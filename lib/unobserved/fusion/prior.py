@@ -4,12 +4,17 @@ R is the matrix of correlations between the two sides' residuals. Nothing identi
 surveys what the common variables miss resembles what they catch. With E the covariance that they
 explain, in residual standard deviations, and E_b and E_m the same within each side,
 
-    μ = β₁ c a bᵀ + β₂ F,        c = aᵀEb / √((aᵀE_b a + k₁)(bᵀE_m b + k₁)),
+    μ = t (β₁ c a bᵀ + β₂ F),    c = aᵀEb / √((aᵀE_b a + k₁)(bᵀE_m b + k₁)),
                                  F_ij = E_ij √(h_i h_j / ((E_b,ii + k₂)(E_m,jj + k₂))).
 
 Here a and b are the loadings of each side's first residual factor (of unit length within c), and h
 is a target's root mean square residual correlation with the others of its side. So where x accounts
 for every link within the files, it is expected to account for those between them.
+
+One variable is no sample of causes: if it moves both sides it links them perfectly, whatever the
+others do. So aᵀEb is split into each common variable's share s, and the rule is trusted only as far
+as they bear each other out, by James and Stein's factor t = max(0, 1 − Σs² / (Σs)²). That is 0 for
+one variable, or for several that pull against each other, and 1 − 1/n for n that agree.
 
 R departs from μ in proportion to √(h_i h_j), and by less where x explains more. None of this
 depends on how a target was coded.
@@ -34,9 +39,9 @@ _UNSEEN = {False: 0.2, True: 0.5}  # h before any pair is seen, for a category a
 class DependencePrior:
     """The constants, as `benchmarks/fusion_prior.py` fits them to six real surveys."""
 
-    factor: float = 0.64  # β₁
-    explained: float = 1.72  # β₂
-    spread: float = 0.59  # the standard deviation about μ, in units of `Suggestions.scales`
+    factor: float = 0.82  # β₁
+    explained: float = 3.51  # β₂
+    spread: float = 0.66  # the standard deviation about μ, in units of `Suggestions.scales`
 
     def scaled(self, times: float) -> Self:
         """A prior that is so many `times` as wide. A narrower one also expects less."""
@@ -100,19 +105,21 @@ class Suggestions:
     left: _Structure
     right: _Structure
     cross: Floats  # E
+    trust: float  # t
 
     @classmethod
     def of(cls, models: Models) -> Self:
         left, right = map(_Structure.of, (models.left, models.right), models.explained)
         forward = models.left.standardised.forward, models.right.standardised.forward
-        return cls(left, right, forward[0] @ covariances(models.moments) @ forward[1].T)
+        cross = forward[0] @ covariances(models.moments) @ forward[1].T
+        return cls(left, right, cross, _trust(models, left.axis, right.axis))
 
     @property
     def rules(self) -> tuple[Floats, Floats]:
-        """c a bᵀ, and F."""
+        """t c a bᵀ, and t F."""
         (a, down), (b, across) = self.left.weights(self.right), self.right.weights(self.left)
         link = self.left.axis @ self.cross @ self.right.axis
-        return link * np.outer(a, b), self.cross * np.outer(down, across)
+        return self.trust * link * np.outer(a, b), self.trust * self.cross * np.outer(down, across)
 
     def mean(self, prior: DependencePrior) -> Floats:
         factor, explained = self.rules
@@ -148,3 +155,15 @@ class Suggestions:
         )
         size = np.sqrt(np.mean(patterns**2, axis=(1, 2), keepdims=True))
         return patterns * np.sqrt(np.mean(self.scales**2)) / np.maximum(size, 1e-7)
+
+
+def _trust(models: Models, a: Floats, b: Floats) -> float:
+    """Shares are Pratt's: a term's slope on one side's factor, times its covariance with the other."""
+    left, right = models.left, models.right
+    on_left = a @ left.standardised.forward @ left.logits.linear
+    on_right = b @ right.standardised.forward @ right.logits.linear
+    by_term = on_left * (right.basis.covariance @ on_right)
+    by_term += on_right * (left.basis.covariance @ on_left)
+    shares = np.array([by_term[span].sum() for span in models.surveys.design.spans])
+    squares = shares @ shares
+    return float(1 - squares / shares.sum() ** 2) if shares.sum() ** 2 > squares else 0.0
