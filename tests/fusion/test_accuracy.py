@@ -38,6 +38,21 @@ def test_with_no_joint_rows_the_default_beats_independence_on_hobbies(hobbies):
     assert mad["Pooled"] < 0.6 * mad["Joint"]
 
 
+@pytest.mark.parametrize("pulls, trusted", [([1], False), ([1, -1, 0.3], False), ([1, 1, 1], True)])
+def test_a_link_is_inferred_only_if_common_variables_bear_each_other_out(pulls, trusted):
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame(rng.standard_normal((4000, len(pulls)))).add_prefix("x")
+
+    def file(prefix, slopes):
+        taste = 0.5 * (x @ slopes).to_numpy() + rng.standard_normal(4000)
+        answers = taste[:, None] + rng.logistic(size=(4000, 4)) > 0
+        return x.join(pd.DataFrame(answers).add_prefix(prefix))
+
+    left, right = file("b", np.abs(pulls)), file("m", pulls)
+    added = uo.fuse(left, right).conditional - uo.fuse(left, right, method="joint").conditional
+    assert (added > 0.01).all(axis=None) if trusted else (added.abs() < 1e-9).all(axis=None)
+
+
 def test_intervals_narrow_as_joint_rows_are_added(hobbies):
     split = hobbies.split(0.2)
     widths = [
@@ -62,7 +77,7 @@ def test_one_close_pair_is_not_shrunk_away(population):
     [
         ("pooled", 0, 1),
         ("pooled", 0.4, 0.99),
-        ("pooled", -1, 0.99),
+        ("pooled", -1, 0.995),
         ("lambda", 1, 0.98),
         ("direct", 0.4, 1),
     ],

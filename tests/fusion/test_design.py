@@ -35,6 +35,36 @@ def test_a_column_that_may_be_a_weight_is_refused_until_it_is_declared(files):
     assert "weight" in set(uo.fuse(left, right, kinds={"weight": "amount"}).comparison["variable"])
 
 
+@pytest.mark.parametrize(
+    "names, mean", [(["rb050"] * 2, 500), (["fac"] * 2, 1), (["V200010a", "db090"], 3000)]
+)
+@pytest.mark.filterwarnings("ignore::unobserved.core.errors.DataWarning")
+def test_a_weight_with_an_opaque_name_is_refused_and_each_remedy_works(files, names, mean):
+    rng = np.random.default_rng(0)
+    left, right = (
+        t.assign(**{name: mean * t["age"] / 49 * rng.gamma(9, 1 / 9, len(t))})
+        for name, t in zip(names, files)
+    )
+    with pytest.raises(uo.InputError, match=f"'{names[1]}' may be a survey weight.*kinds="):
+        uo.fuse(left, right)
+    declared = uo.fuse(left, right, kinds=dict.fromkeys(names, "weight"))
+    pd.testing.assert_frame_equal(declared.joint, uo.fuse(left, right, weights=names).joint)
+    assert "unweighted" in uo.fuse(left, right, kinds=dict.fromkeys(names, "amount")).describe()
+
+
+def test_money_a_named_amount_and_a_weight_that_moves_nothing_are_not_refused(files):
+    rng = np.random.default_rng(0)
+    left, right = (
+        t.assign(
+            py010n=(t["age"] * rng.gamma(9, 40, len(t))).round(2),
+            income=t["age"] * rng.gamma(9, 40, len(t)),
+            rb050=rng.normal(500, 1, len(t)),
+        )
+        for t in files[:2]
+    )
+    assert {"py010n", "income", "rb050"} < set(uo.fuse(left, right).comparison["variable"])
+
+
 @pytest.mark.parametrize("method", ["pooled", "direct"])
 def test_copies_within_a_cluster_add_no_information(files, method):
     once = [

@@ -33,6 +33,7 @@ MANY_LEVELS = 60  # more, with few rows each, are groups
 _ROWS = 5_000  # enough to compare a column with the others
 _NUMBER = re.compile(r"[<>≤≥]?=? ?[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _CONTACT = re.compile(r"\S@\S+\.\w|https?://|www\.|^\+?[\d(][\d ()-]{8,}\d$")
+_CODEBOOK = re.compile(r"[a-z]{1,3}_?\d{3,}_?[a-z]?", re.IGNORECASE)  # as in rb050 or V200010a
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d)?\d\d)([ t].*)?|\d\d?:\d\d(:\d\d)?"
@@ -72,6 +73,8 @@ def _numbers(values: Floats, hint: Hint, table: pd.DataFrame, name: Any) -> Verd
     fractions = bool((np.floor(some) < some).any())
     if weight := _weight(values, hint, some):
         return weight
+    if fractions and (doubt := _unnamed_weight(values, some, str(name))):
+        return doubt
     if fractions or (np.floor(values) < values).any():
         return Verdict("amount", "numbers with fractions")
     seen = values[np.isfinite(values)]
@@ -118,6 +121,24 @@ def _weight(values: Floats, hint: Hint, some: Floats) -> Verdict | None:
             return Verdict("weight", "named as a weight, but its mean is not 1", sure=False)
     elif spread > 0.2 and abs(mean - 1) < 0.002 * spread / np.sqrt(len(seen)) and seen.min() > 0:
         return Verdict("weight", "positive, with a mean of exactly 1", sure=False)
+    return None
+
+
+def _unnamed_weight(values: Floats, some: Floats, name: str) -> Verdict | None:
+    """An amount that may be a weight: worked out rather than measured, and not named as either."""
+    if len(values) < 100 or not some.min() >= 0 or np.mean(some > 0) < 0.8 or values.min() < 0:
+        return None
+    if np.allclose(some, some.round(2), rtol=2e-7, atol=0):  # as money and most measurements are
+        return None
+    seen = values[np.isfinite(values) & (values > 0)]
+    if seen.std() > 0.2 and abs(seen.mean() - 1) < 0.02 + 3 * min(
+        seen.std() / len(seen) ** 0.5, 0.05
+    ):
+        return Verdict("amount", "positive and unrounded, with a mean near 1", sure=False)
+    if _CODEBOOK.fullmatch(name):
+        return Verdict(
+            "amount", "positive and unrounded, with a name that says nothing", sure=False
+        )
     return None
 
 

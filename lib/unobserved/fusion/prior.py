@@ -158,7 +158,7 @@ class Suggestions:
 
 
 def _trust(models: Models, a: Floats, b: Floats) -> float:
-    """Shares are Pratt's: a term's slope on one side's factor, times its covariance with the other."""
+    """t, from Pratt's shares: a term's slope on one factor, times its covariance with the other."""
     left, right = models.left, models.right
     on_left = a @ left.standardised.forward @ left.logits.linear
     on_right = b @ right.standardised.forward @ right.logits.linear

@@ -9,9 +9,10 @@ import pandas as pd
 
 from unobserved.core.columns import Columns, Kinds
 from unobserved.core.errors import InputError, listing, option, refuse, suggest
-from unobserved.core.frames import find_column, find_columns, fold, match_name
+from unobserved.core.frames import find_column, find_columns, fold, match_name, to_numbers
 from unobserved.core.levels import read_levels
 from unobserved.core.sample import AUTO, Sample, read_sample
+from unobserved.numerics.arrays import Floats
 
 Names: TypeAlias = str | Iterable[Hashable] | None
 
@@ -86,6 +87,8 @@ def assign_roles(
                 f"identifiers, dates and free text. Name its targets with {side}_targets."
             )
 
+    unweighted = [side for side in free if stated["weights"][side] == AUTO]
+    _refuse_possible_weights([(columns[s], free[s].values(), named[s]) for s in unweighted])
     samples = {}
     for side, found in columns.items():
         options = {role: names[side] for role, names in stated.items()}
@@ -169,19 +172,57 @@ def _refuse_unfit(columns: dict[str, Columns], named: dict[str, list[Hashable]])
     refuse(problems)
 
 
+def _refuse_possible_weights(
+    files: list[tuple[Columns, Iterable[Hashable], list[Hashable]]],
+) -> None:
+    """Of each file's columns that nobody named, refuse any that may be a weight, if it matters."""
+    doubts, example = {}, []
+    for found, unnamed, targets in files:
+        maybe = [n for n in unnamed if found[n].kind == "amount" and not found[n].sure]
+        answers = _some_answers(found, [n for n in targets if n not in maybe]) if maybe else {}
+        weights = to_numbers(found.table[maybe]).T if maybe else []
+        own = [n for n, w in zip(maybe, weights) if any(_moves(w, y) for y in answers.values())]
+        doubts |= {name: found[name].evidence for name in own}
+        example = own if len(own) > 1 else example
+    if doubts:
+        choice = f" and choose one, as in {option('weights', example[-1])}" if example else ""
+        raise InputError(
+            f"{listing(doubts)} may be a survey weight ({'; '.join(dict.fromkeys(doubts.values()))}"
+            f"), and weighting would change the answers. If so, use "
+            f"{option('kinds', dict.fromkeys(doubts, 'weight'))}{choice}. If not, use "
+            f"{option('kinds', dict.fromkeys(doubts, 'amount'))}."
+        )
+
+
+def _moves(weights: Floats, answers: Floats) -> bool:
+    """Whether weighting moves a mean by more than half of its standard error."""
+    seen = np.isfinite(weights + answers)
+    w, y = weights[seen], answers[seen]
+    return bool(w.any() and abs(np.average(y, weights=w) - y.mean()) > y.std() / len(y) ** 0.5 / 2)
+
+
+def _some_answers(found: Columns, targets: list[Hashable]) -> dict[Hashable, Floats]:
+    """Up to twenty targets as numbers, with one level standing for a target that has several."""
+    answers = {}
+    for name in (name for name in targets[:: 1 + len(targets) // 20] if name in found.table):
+        if found[name].numeric:
+            answers[name] = to_numbers(found.table[[name]])[:, 0]
+        else:
+            codes = read_levels(found.table[name], limit=None, quiet=True).codes
+            answers[name] = np.where(codes < 0, np.nan, codes == 0)
+    return answers
+
+
 def _sample(
     found: Columns, options: dict[str, Any], taken: set[str], targets: list[Hashable], side: str
 ) -> Sample:
     """One file's design. A cluster is looked for by the likeness of its rows in the `targets`."""
-    table = found.table
+    table = found.table.copy(deep=False)
     spare = [name for name in table if fold(name) not in taken and not found[name].modelled]
-    responses = []
-    if any(found[name].kind == "group id" for name in spare):
-        table = table.copy(deep=False)
-        responses = [name for name in targets[:: 1 + len(targets) // 20] if name in table]
-        for name in (name for name in responses if not found[name].numeric):
-            codes = read_levels(table[name], limit=None, quiet=True).codes
-            table[name] = np.where(codes < 0, np.nan, codes == 0)
+    grouped = any(found[name].kind == "group id" for name in spare)
+    responses = _some_answers(found, targets) if grouped else {}
+    for name, values in responses.items():
+        table[name] = values
     return read_sample(
         table,
         **options,
