@@ -2,7 +2,7 @@
 
 Each whole survey gives its true residual correlations R. The two coefficients of the prior mean
 minimise the geometric mean, over the surveys, of the error in P(b | m) against independence's. The
-spread is the surveys' mean root mean square departure, plus half its standard deviation,
+spread is the surveys' mean root mean square departure, plus a third of its standard deviation,
 since the next survey may well depart more.
 """
 
@@ -73,7 +73,7 @@ def fit_prior(truths: Collection[Truth]) -> DependencePrior:
     factor, explained = optimize.minimize(loss, [0.5, 1], method="Nelder-Mead").x
     mean = DependencePrior(factor, explained)
     sizes = [np.sqrt(np.mean((t.misses(mean) / t.suggestions.scales) ** 2)) for t in truths]
-    return DependencePrior(factor, explained, np.mean(sizes) + np.std(sizes, ddof=1) / 2)
+    return DependencePrior(factor, explained, np.mean(sizes) + np.std(sizes, ddof=1) / 3)
 
 
 def left_out_priors(surveys: dict[str, Survey]) -> dict[str, DependencePrior]:

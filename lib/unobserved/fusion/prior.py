@@ -16,8 +16,8 @@ others do. So aᵀEb is split into each common variable's share s, and the rule 
 as they bear each other out, by James and Stein's factor t = max(0, 1 − Σs² / (Σs)²). That is 0 for
 one variable, or for several that pull against each other, and 1 − 1/n for n that agree.
 
-R departs from μ in proportion to √(h_i h_j), and by less where x explains more. None of this
-depends on how a target was coded.
+R departs from μ in proportion to √(h_i h_j), and by less where x explains more or t is higher.
+None of this depends on how a target was coded.
 """
 
 from dataclasses import dataclass, replace
@@ -41,7 +41,7 @@ class DependencePrior:
 
     factor: float = 0.82  # β₁
     explained: float = 3.51  # β₂
-    spread: float = 0.66  # the standard deviation about μ, in units of `Suggestions.scales`
+    spread: float = 0.69  # the standard deviation about μ, in units of `Suggestions.scales`
 
     def scaled(self, times: float) -> Self:
         """A prior that is so many `times` as wide. A narrower one also expects less."""
@@ -112,7 +112,9 @@ class Suggestions:
         left, right = map(_Structure.of, (models.left, models.right), models.explained)
         forward = models.left.standardised.forward, models.right.standardised.forward
         cross = forward[0] @ covariances(models.moments) @ forward[1].T
-        return cls(left, right, cross, _trust(models, left.axis, right.axis))
+        trust = _trust(models, left.axis, right.axis)
+        left, right = (replace(s, scale=s.scale * np.sqrt(1 - trust / 2)) for s in (left, right))
+        return cls(left, right, cross, trust)
 
     @property
     def rules(self) -> tuple[Floats, Floats]:
@@ -142,13 +144,14 @@ class Suggestions:
     def patterns(self) -> Floats:
         """Likely shapes of that departure, each as large as `scales` in mean square.
 
-        They are a bᵀ; E as correlations; and E passed through each side's factors in two ways.
+        They are a bᵀ; F, with `scales` for h; and E passed through each side's factors in two ways.
         """
         left, right, cross = self.left, self.right, self.cross
+        explained = np.outer(*(np.diag(side.explained) + _K2 for side in (left, right)))
         patterns = np.array(
             [
                 np.outer(left.axis, right.axis),
-                cross / np.sqrt(np.outer(*(1 + np.diag(s.explained) for s in (left, right)))),
+                cross * self.scales / np.sqrt(explained),
                 left.links @ cross @ right.links,
                 left.canonical @ cross @ right.canonical.T,
             ]
