@@ -7,8 +7,10 @@ from scipy.special import expit
 from scipy.stats import multivariate_normal
 
 from unobserved.core.design import read_model
-from unobserved.core.sample import read_sample
-from unobserved.imputation.compatible import RegressorChain, cluster_loglik, impute_compatible
+from unobserved.core.sample import Sample, read_sample
+from unobserved.imputation.compatible import RegressorChain, cluster_loglik
+from unobserved.imputation.data import Field
+from unobserved.imputation.regressors import impute_regressors
 
 N = 4000
 
@@ -23,7 +25,7 @@ def coefficients(table, formula, weights=None, **options):
     model = read_model(table, formula)
     root = np.sqrt(np.ones(len(table)) if weights is None else table[weights].to_numpy())
     fits = []
-    for each in impute_compatible(table, model, imputations=4, **options):
+    for each in impute_regressors(table, model, imputations=4, **options):
         x, y = model.design.matrix(each) * root[:, None], each["y"].to_numpy() * root
         fits.append(np.linalg.lstsq(x, y)[0])
     return np.mean(fits, axis=0)
@@ -77,7 +79,7 @@ def test_a_clusters_regressor_keeps_one_value_and_responses_keep_their_gaps():
     gappy = hide(table, ["s", "y2"], rng)
     model, sample = read_model(gappy, "y + y2 ~ s"), read_sample(gappy, cluster="c")
     slopes = []
-    for each in impute_compatible(gappy, model, sample=sample, imputations=5):
+    for each in impute_regressors(gappy, model, sample=sample, imputations=5):
         assert (each.groupby("c")["s"].nunique(dropna=False) == 1).all()
         assert each["y2"].equals(gappy["y2"])
         slopes.append(np.polyfit(each["s"], each["y"], 1)[0])
@@ -98,7 +100,9 @@ def test_the_design_follows_the_table():
     )
     gappy = hide(table, ["x", "band", "code", "two"], rng)
     design = read_model(gappy, "y ~ band * log(x) + C(code) + two:poly(x, 2)").design
-    chain = RegressorChain(gappy, design, rng=rng)
+    kinds = {"x": "amount", "band": "ordered", "code": "category", "two": "amount"}
+    fields = [Field(gappy[name], kind) for name, kind in kinds.items()]
+    chain = RegressorChain(gappy, design, fields, Sample(200), rng)
     before = chain.x.copy()
     chain.step(lambda rows, x: -(x[:, 1] ** 2))
     assert not np.allclose(chain.x, before)

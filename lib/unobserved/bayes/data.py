@@ -94,9 +94,9 @@ def prepare(
     lacking = np.flatnonzero(np.isnan(x.sum(axis=1)))
     imputed = [x[lacking]]
     if len(lacking):
-        from unobserved.imputation.compatible import impute_compatible
+        from unobserved.imputation.regressors import impute_regressors
 
-        completed = impute_compatible(
+        completed = impute_regressors(
             table, model, sample=own, kinds=kinds, imputations=imputations, rng=rng
         )
         imputed = [design.matrix(each.iloc[lacking]) for each in completed]

@@ -7,30 +7,24 @@ A missing regressor xⱼ is drawn from its own model times the likelihood of the
 so products, curves and categories keep the effects that the analysis gives them. A category's
 levels are all weighed. For numbers, candidates from the first factor join the present value, and
 one is chosen in proportion to the second, which leaves the product invariant (Tjelmeland 2004).
-
-This trusts the analysis as a likelihood. Where its residuals clearly bend or fan out, that would
-bias the very line that least squares finds without gaps, and chained equations take over.
 """
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from unobserved.core.columns import Columns, Kinds
-from unobserved.core.design import Design, Model
-from unobserved.core.errors import check_count, check_limit, random_generator
+from unobserved.core.design import Design
 from unobserved.core.formulas import Variable
 from unobserved.core.frames import to_numbers
 from unobserved.core.levels import level_codes
 from unobserved.core.progress import progress
 from unobserved.core.sample import Sample, group_sums
-from unobserved.imputation.chained import Equations
-from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, with_fields
-from unobserved.imputation.methods import Method, auto, draw_levels, linear, normal
+from unobserved.imputation.data import Field, Predictors, with_fields
+from unobserved.imputation.methods import Method, draw_levels, linear, normal
 from unobserved.imputation.regression import bootstrap_weights
-from unobserved.numerics.arrays import Floats, Ints, Seed
+from unobserved.numerics.arrays import Floats, Ints
 from unobserved.numerics.logit import softmax
 from unobserved.numerics.normal import fill, invert
 from unobserved.numerics.patterns import Patterns, find_patterns
@@ -39,8 +33,7 @@ RowLoglik: TypeAlias = Callable[[Ints, Floats], Floats]
 ClusterLoglik: TypeAlias = Callable[[Ints, Floats, Ints], Floats]
 
 _SMOOTHING = 0.1
-_MISFIT_SHARE = 0.01  # of the variance
-_MISFIT_CHI2 = 12  # chance passes it about once in 300
+_CANDIDATES = 30  # for each missing number; more make a step slower, and the chain quicker
 _BLOCK = 4_000_000  # cells of candidate designs held at once
 
 
@@ -51,22 +44,12 @@ class RegressorChain:
         self,
         table: pd.DataFrame,
         design: Design,
-        *,
-        sample: Sample | None = None,
-        kinds: Kinds = None,
-        candidates: int = 8,
+        fields: list[Field],
+        sample: Sample,
         rng: np.random.Generator,
     ) -> None:
-        """More `candidates` for each missing number make a step slower, and the chain quicker."""
-        self._table, self._design, self._rng, self._count = table, design, rng, candidates
-        sample, columns = sample or Sample(len(table)), Columns(table, kinds)
-        fields = []
-        for name in design.columns:
-            kind = "category" if name in design.levels else "amount"
-            if name in design.levels and columns[name].kind == "ordered":
-                kind = "ordered"
-            fields.append(Field(table[name], kind, sample.cluster))
-        self.fields = {each.name: each for each in fields}
+        self._table, self._design, self._rng = table, design, rng
+        self._fields = {each.name: each for each in fields}
         self._state = Predictors(fields, sample)
         gappy = [each for each in fields if len(each.gaps)]
         self._gappy = sorted(gappy, key=lambda each: each.cluster is not None)
@@ -79,7 +62,7 @@ class RegressorChain:
         self.x = design.matrix(self.table())
         #: the rows that lack a regressor
         self.rows = np.flatnonzero(np.any([each.blank for each in fields], axis=0))
-        self._meanings = {name: self._meaning(each) for name, each in self.fields.items()}
+        self._meanings = {name: self._meaning(each) for name, each in self._fields.items()}
 
     def table(self) -> pd.DataFrame:
         """The table with the present regressors."""
@@ -119,7 +102,7 @@ class RegressorChain:
         state, units = self._state, len(target.wanted)
         terms = state.terms_of([each for each in state.fields if each is not target])
         every = np.arange(len(target.seen) + units)
-        wanted = target.wanted if target.levels else np.tile(target.wanted, self._count)
+        wanted = target.wanted if target.levels else np.tile(target.wanted, _CANDIDATES)
         drawn = self._methods[target](
             state.task(target, terms, every, wanted, self._memories[target]), self._rng
         )
@@ -134,7 +117,7 @@ class RegressorChain:
             drawn = target.support.nearest(moved, self._rng)
         present = np.empty(units)
         present[target.owner] = state.values[target][target.gaps]
-        return np.vstack([present, drawn.reshape(-1, units)]), np.zeros((1 + self._count, units))
+        return np.vstack([present, drawn.reshape(-1, units)]), np.zeros((1 + _CANDIDATES, units))
 
     def _meaning(self, field: Field) -> Floats | None:
         """What the design reads for each of a field's distinct values, unless the value itself."""
@@ -149,7 +132,7 @@ class RegressorChain:
         known: dict[Variable, Any] = {}
 
         def read(name: Hashable) -> Floats:
-            field, meaning = self.fields[name], self._meanings[name]
+            field, meaning = self._fields[name], self._meanings[name]
             held = values if field is target else self._state.values[field][rows]
             return held if meaning is None else meaning[np.searchsorted(field.distinct, held)]
 
@@ -194,58 +177,7 @@ def cluster_loglik(residuals: Floats, groups: Ints, cov: Floats, between: Floats
     return (together - np.bincount(groups, (z**2).sum(axis=1))) / 2
 
 
-def impute_compatible(
-    table: pd.DataFrame,
-    model: Model,
-    *,
-    sample: Sample | None = None,
-    auxiliary: Sequence[Hashable] = (),
-    kinds: Kinds = None,
-    imputations: int = 20,
-    rng: Seed = 0,
-) -> Iterator[pd.DataFrame]:
-    """Copies of `table`, one at a time, with the regressors of a normal regression filled.
-
-    The responses keep their own gaps. `auxiliary` columns join them, and so inform the draws
-    without changing what the coefficients mean.
-    """
-    check_count("imputations", imputations, least=2)
-    check_limit("imputations", imputations, MAX_IMPUTATIONS, "Twenty are usually enough.")
-    generator, sample = random_generator(rng), sample or Sample(len(table))
-    chain = RegressorChain(
-        table, model.design, sample=sample, kinds=kinds, candidates=30, rng=generator
-    )
-    columns = Columns(table, kinds)
-    fields = [Field(table[name], "amount", sample.cluster) for name in model.responses]
-    fields += [Field(table[name], columns[name].kind, sample.cluster) for name in auxiliary]
-    # A number enters as it stands, without its normal scores.
-    y = np.vstack([each.encode(each.values)[: each.levels or 1] for each in fields]).T
-    analysis = _Regression(chain, y, sample, generator)
-    # The chain forgets at about the rate of the missing information, which this overstates.
-    rate = np.sqrt(np.clip(len(chain.rows) / len(table), 0.1, 0.8))
-    spacing = int(np.ceil(np.log(0.05) / np.log(rate)))
-
-    def tables() -> Iterator[pd.DataFrame]:
-        for _ in range(10 + 2 * spacing):
-            analysis.step()
-        if any(map(analysis.misfits, range(len(model.responses)))):
-            regressors = list(chain.fields.values())
-            state = Predictors(regressors + fields, sample)
-            equations = Equations(state, dict.fromkeys(state.fields, auto), {})
-            for each in equations.run(imputations, None, generator):
-                yield with_fields(table, {f: f.completed(each.draws.get(f)) for f in regressors})
-            return
-        with progress("Imputing regressors", imputations) as advance:
-            for _ in range(imputations):
-                for _ in range(spacing):
-                    analysis.step()
-                advance()
-                yield chain.table()
-
-    return tables()
-
-
-class _Regression:
+class CompatibleDraws:
     """Data augmentation for Y = XB + U[cluster] + E, with B and Σ from the Bayesian bootstrap."""
 
     def __init__(
@@ -255,8 +187,29 @@ class _Regression:
         self.y, self.filled = np.ascontiguousarray(y), np.nan_to_num(y)
         self.patterns = find_patterns(np.isnan(y))
         self.effects = np.zeros_like(y)
+        # The chain forgets at about the rate of the missing information, which this overstates.
+        rate = np.sqrt(np.clip(len(chain.rows) / len(y), 0.1, 0.8))
+        self.spacing = int(np.ceil(np.log(0.05) / np.log(rate)))
+        for _ in range(10 + 2 * self.spacing):
+            self._step()
 
-    def step(self) -> None:
+    def tables(self, count: int) -> Iterator[pd.DataFrame]:
+        """So many completed tables, far enough apart in the chain to be independent."""
+        with progress("Imputing regressors", count) as advance:
+            for _ in range(count):
+                for _ in range(self.spacing):
+                    self._step()
+                advance()
+                yield self.chain.table()
+
+    def residuals(self, count: int) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """For the first columns of Y, the residuals, fitted values and design where observed."""
+        for values, coef in zip((self.y - self.effects).T[:count], self.coef.T):
+            seen = ~np.isnan(values)
+            x = self.chain.x[seen]
+            yield values[seen] - x @ coef, x @ coef, x
+
+    def _step(self) -> None:
         self._draw_parameters()
         # The responses' gaps are integrated out for a row's regressors, and given for a cluster's.
         by_cluster, self.stale = self.sample.cluster is not None, True
@@ -264,19 +217,6 @@ class _Regression:
         if by_cluster:
             self._draw_effects()
         self._draw_gaps()
-
-    def misfits(self, response: int) -> bool:
-        """Whether a response's residuals, or their sizes, clearly follow a curve in its fit."""
-        rows = ~np.isnan(self.y[:, response])
-        fitted = (self.chain.x @ self.coef)[rows, response]
-        residuals = (self.filled - self.effects)[rows, response] - fitted
-        z = (fitted - fitted.mean()) / (fitted.std() or 1)
-        powers = np.vander(z.clip(-3, 3), 3)
-        shares = []
-        for values, given in (residuals, powers[:, 1:]), (np.abs(residuals), powers[:, 2:]):
-            before, after = (values - x @ np.linalg.lstsq(x, values)[0] for x in (given, powers))
-            shares.append(1 - (after @ after + 1e-12) / (before @ before + 1e-12))
-        return bool(max(shares) > max(_MISFIT_SHARE, _MISFIT_CHI2 / len(z)))
 
     def _draw_parameters(self) -> None:
         x, sample, (n, p) = self.chain.x, self.sample, self.y.shape

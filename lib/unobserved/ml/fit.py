@@ -98,8 +98,9 @@ def fit_ml(
         Use only the rows without a gap, for comparison.
     missing_regressors, imputations, rng
         A row that lacks a regressor is kept by ``"joint"`` maximum likelihood, if the regressor
-        is continuous and enters linearly. Otherwise we ``"impute"`` it, in agreement with the
-        model, and pool the fits. ``"auto"`` chooses, and ``"drop"`` leaves such rows out.
+        is continuous and enters linearly, and the data show no sign that this is biased.
+        Otherwise we ``"impute"`` it and pool the fits. ``"auto"`` chooses, and ``"drop"`` leaves
+        such rows out.
     start
         ``"filled"``, ``"diagonal"``, ``"complete"``, an earlier fit, or a pair (coef, cov).
     accelerate, max_iter, tol
@@ -176,9 +177,12 @@ def fit_ml(
     if extra and settings.form != "full":
         first = replace(settings, covariance="full", start="filled")
 
-    terms = _joining(cases, model, missing_regressors, first) if keep else []
+    joined = _fit_jointly(cases, model, extra, missing_regressors, first) if keep else None
     imputing = None
-    if keep and not terms:
+    if joined:
+        report_trouble(joined)
+        solutions: tuple[Solution, ...] = (joined,)
+    elif keep:
         imputing = functools.partial(_impute_regressors, cases, model, extra, first)
         if missing_regressors == "impute" or extra or cases.present[cases.lacking].any():
             solutions = imputing(imputations, rng)
@@ -186,8 +190,8 @@ def fit_ml(
             cases = without_lost_levels()
             solutions = _maximize_each([cases], first)
     else:
-        joint = join(cases.regressors, terms, extra)
-        solutions = _maximize_each([replace(cases, joint=joint) if joint.joined else cases], first)
+        joint = join(cases.regressors, (), extra)
+        solutions = _maximize_each([replace(cases, joint=joint) if extra else cases], first)
     fit = MLFit(level, cases, solutions, first, imputing)
     return (
         fit
@@ -211,9 +215,9 @@ def _impute_regressors(
     cases: Cases, model: Model, extra: list[Auxiliary], settings: Settings, count: int, rng: Seed
 ) -> tuple[Solution, ...]:
     """A solution for each of `count` tables whose regressors are drawn to agree with the model."""
-    from unobserved.imputation.compatible import impute_compatible
+    from unobserved.imputation.regressors import impute_regressors
 
-    tables = impute_compatible(
+    tables = impute_regressors(
         cases.table,
         model,
         sample=cases.sample,
@@ -234,11 +238,13 @@ def _maximize_each(fitted: list[Cases], settings: Settings) -> tuple[Solution, .
     return solutions
 
 
-def _joining(cases: Cases, model: Model, choice: str, settings: Settings) -> list[int]:
-    """The terms that join the responses; none if the regressors' gaps are to be imputed."""
+def _fit_jointly(
+    cases: Cases, model: Model, extra: list[Auxiliary], choice: str, settings: Settings
+) -> Solution | None:
+    """The fit in which the regressors with gaps join the responses, unless they are imputed."""
     gappy = [name for name in model.design.columns if find_gaps(cases.table[name]).any()]
     if choice == "impute":
-        return []
+        return None
     exact = settings.form == "full" and not settings.ridge
     columns = Columns(cases.table, cases.kinds) if choice == "auto" else None
     terms = linear_terms(model, gappy, columns) if exact else []
@@ -254,4 +260,9 @@ def _joining(cases: Cases, model: Model, choice: str, settings: Settings) -> lis
             "beside an intercept, for every response, with a full covariance and no ridge. Use "
             f"{option('missing_regressors', 'auto')}."
         )
-    return terms
+    if not terms:
+        return None
+    cases = replace(cases, joint=join(cases.regressors, terms, extra))
+    found = maximize(cases, settings)
+    checked = choice == "auto" and found.converged and not found.unknown.any()
+    return None if checked and cases.joint.biased(*cases.arrays()[:2], *found.fitted) else found

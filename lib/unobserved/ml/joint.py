@@ -7,6 +7,10 @@ of variables gives back the regression of y on m and x:
     slopes on m:  Γ = C_ym C_mm⁻¹,      on x:  T B,      covariance:  T C Tᵀ,      T = (I, −Γ).
 
 An auxiliary column joins in the same way, so that gaps may depend on it, but has zeros in T.
+
+If the gaps are completely at random, this finds the population's least-squares fit whatever its
+shape. Otherwise m must be linear in the rest of its row, with one variance. That can be tested,
+since under missing at random the rows that have m follow the same line as those that lack it.
 """
 
 from collections.abc import Hashable, Sequence
@@ -21,7 +25,8 @@ from unobserved.core.evidence import SCALE_POINTS
 from unobserved.ml.auxiliary import Auxiliary, independent
 from unobserved.ml.regressors import Equation, Regressors
 from unobserved.numerics.arrays import Floats
-from unobserved.numerics.normal import invert
+from unobserved.numerics.misfit import bends_or_fans, selective
+from unobserved.numerics.normal import condition, invert
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +83,18 @@ class Joint:
         places = self._merge(np.eye(fitted.shape[1]), 0).T
         right = self._merge(-inverse.T @ fitted[p : p + len(self.terms)], inverse.T).T
         return np.kron(t, places).astype(float), np.repeat(t, k, axis=0), np.tile(right, (p, 1))
+
+    def biased(self, x: Floats, y: Floats, coef: Floats, cov: Floats) -> bool:
+        """Whether some regressor's gaps depend on its row, and its values reject their model."""
+        mean = self.regressors.mean(coef, x)
+        for j in range(len(self.asked.responses), len(self.modelled)):
+            seen, rest = ~np.isnan(y[:, j]), np.arange(len(cov)) != j
+            given = condition(np.where(rest, y, np.nan), mean, cov)
+            fitted, row = given.filled[:, j], np.hstack([given.filled[:, rest], x])
+            errors = (y[:, j] - fitted) / np.sqrt(given.variances[:, j])
+            if selective(seen, row) and bends_or_fans(errors[seen], fitted[seen], row[seen]):
+                return True
+        return False
 
     def _inverse(self, cov: Floats) -> Floats:
         """C_mm⁻¹, with zeros in the columns that are not m's."""
