@@ -128,8 +128,8 @@ def fuse(
     >>> import unobserved as uo
     >>> files = uo.fusion.hobbies().split()
     >>> f = uo.fuse(files.left, files.right)
-    >>> [round(float(t.loc["Sport", "Cinema"]), 1) for t in (f.conditional, files.actual)]
-    [0.6, 0.6]
+    >>> [round(float(t.loc["Sport", "Reading"]), 1) for t in (f.conditional, files.actual)]
+    [0.4, 0.4]
     """
     method = "pooled" if isinstance(method, str) and method == "auto" else method
     _check_method(method, learner, both)

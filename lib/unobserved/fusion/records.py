@@ -162,37 +162,55 @@ class Matcher:
         from scipy.optimize import linear_sum_assignment
 
         surveys, leaves = self.models.surveys, self._tree[1][donors]
-        order = np.argsort(leaves + rng.random(len(leaves)))
-        batches = [
-            batch
-            for leaf in np.split(order, np.flatnonzero(np.diff(leaves[order])) + 1)
-            for batch in np.array_split(leaf, -(-len(leaf) // _BATCH))
-        ]
-        known = self._known.T * surveys.weights[surveys.files["right"], None].astype(np.float32)
-        terms = len(self.models.right.basis.axes)
-        for batch in batches:  # no exchange can alter a batch's own mean at its x
-            known[batch, :terms] -= known[batch, :terms].mean(axis=0)
-        values, vectors = np.linalg.eigh((known.T @ known).astype(float))
-        kept = values > 1e-5 * max(values[-1], 1)
-        known = known @ (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
+        order = np.argsort(leaves + rng.random(len(leaves)))  # from here on, batches are slices
+        batches = list(_batches(leaves))
+        weights = surveys.weights[surveys.files["right"], None].astype(np.float32)
+        known, terms = (self._known.T * weights)[order], len(self.models.right.basis.axes)
+        known[:, :terms] = _centred(known[:, :terms], batches)  # no exchange alters a batch's mean
+        known = known @ _inverse_root(known.T @ known)
+        answers, expected = self._answers[donors[order]], expected[order]
         # The best of a batch follows a move in the draws about this closely.
         size = max(len(donors) / len(batches), 2)
         response = min(float(np.sqrt(np.log(size) / expected.shape[1])), 1)
         wanted = expected + response * rng.standard_normal(expected.shape, np.float32)
+        # Centring changes no assignment, and makes each quicker to find.
+        wanted, offered = _centred(wanted, batches), _centred(answers, batches)
+        dealt = np.empty(len(donors), int)
         for _ in range(_PASSES):
             shortfall, tilt = np.zeros((2, known.shape[1], expected.shape[1]), np.float32)
             for turn in rng.permutation(len(batches)):
-                batch = batches[turn]
-                answers, own = self._answers[donors[batch]], known[batch]
-                gains = (wanted[batch] + own @ shortfall / _CATCH_UP) @ (
-                    answers - answers.mean(axis=0)
-                ).T
-                dealt = linear_sum_assignment(gains, maximize=True)[1]
-                donors[batch] = donors[batch[dealt]]
-                tilt += shortfall * (len(batch) / len(donors) / _CATCH_UP)
-                shortfall += own.T @ (expected[batch] - answers[dealt])
+                batch, push = batches[turn], shortfall / _CATCH_UP
+                gains = (wanted[batch] + known[batch] @ push) @ offered[batch].T
+                dealt[batch] = batch.start + linear_sum_assignment(gains, maximize=True)[1]
+                tilt += push * (len(gains) / len(donors))
+                shortfall += known[batch].T @ (expected[batch] - answers[dealt[batch]])
             wanted += known @ tilt
+        donors[order] = donors[order[dealt]]
         return donors
+
+
+def _batches(leaves: Ints) -> Iterator[slice]:
+    """Of rows sorted by leaf: each leaf's, in equal runs of at most `_BATCH`."""
+    start = 0
+    for size in np.unique(leaves, return_counts=True)[1].tolist():
+        count = -(-size // _BATCH)
+        for turn in range(count):
+            yield slice(start + size * turn // count, start + size * (turn + 1) // count)
+        start += size
+
+
+def _centred(values: Singles, batches: list[slice]) -> Singles:
+    """Less the mean of each row's batch."""
+    starts, sizes = np.array([(batch.start, batch.stop - batch.start) for batch in batches]).T
+    means = np.add.reduceat(values, starts) / sizes[:, None].astype(np.float32)
+    return values - means.repeat(sizes, axis=0)
+
+
+def _inverse_root(gram: Singles) -> Singles:
+    """The map from some columns, with these cross-products, to orthonormal ones."""
+    values, vectors = np.linalg.eigh(gram.astype(float))
+    kept = values > 1e-5 * max(values[-1], 1)
+    return (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
 
 
 def _check_uses(max_uses: int | None, donors: int, recipients: int) -> None:
