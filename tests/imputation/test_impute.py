@@ -82,7 +82,10 @@ def test_ids_dates_and_text_are_carried_through():
         }
     )
     table.loc[:40, "x"], table.loc[190:, "day"] = np.nan, pd.NaT
-    with pytest.warns(DataWarning, match=r"'note' \(text\); 'day' \(date\); 'empty'"):
+    with (
+        pytest.warns(DataWarning, match="'NA' is taken as a gap"),
+        pytest.warns(DataWarning, match=r"'note' \(text\); 'day' \(date\); 'empty'"),
+    ):
         first = uo.impute(table, imputations=2)[0]
     pd.testing.assert_frame_equal(first.iloc[:, :4], table.iloc[:, :4])
     assert set(first["answer"]) == {"yes", "no"}
@@ -262,3 +265,44 @@ def test_strata_inform_the_draws(count):
     done = uo.impute(table, imputations=2, strata="h")
     assert (done[0]["y"] - y)[table["y"].isna()].std() < 2
     assert done.sample.cluster is None
+
+
+def pupils(rng):
+    school, room = np.repeat(np.arange(30), 20), np.repeat(np.arange(60), 10)
+    boys, girls = rng.integers(100, 900, (2, 30))[:, school]
+    whole = pd.DataFrame(
+        {
+            "score": rng.normal(size=30)[school] + rng.normal(size=600),
+            "sector": rng.choice(["public", "private"], 30)[school],
+            "teacher_age": rng.integers(25, 65, 60)[room],
+            "boys": boys,
+            "girls": girls,
+            "enrolled": boys + girls,
+        }
+    )
+    table = whole.mask(rng.random(whole.shape) < 0.2)
+    table.loc[school < 4, ["sector", "teacher_age", "boys", "girls"]] = np.nan
+    return table.assign(school_id=school + 101, class_id=room + 1001)
+
+
+def test_by_default_a_column_that_is_constant_within_groups_stays_so():
+    table = pupils(np.random.default_rng(0))
+    with pytest.warns(UserWarning, match="'school_id' is used as the cluster"):
+        done = uo.impute(table, imputations=2)
+    for each in done:
+        assert each.notna().all(axis=None)
+        assert each.groupby("school_id")[["sector", "boys", "girls"]].nunique().max(axis=None) == 1
+        assert each.groupby("class_id")["teacher_age"].nunique().max() == 1
+        assert (each["boys"] + each["girls"] == each["enrolled"]).all()
+    flat = uo.impute(table, imputations=1, cluster=None)
+    assert flat.sample.cluster is None
+    assert flat[0].groupby("class_id")["teacher_age"].nunique().max() > 1
+
+
+def test_gaps_get_the_commonest_spelling_and_the_others_are_pointed_out():
+    sex = ["male ", "FEMALE"] + ["Male", "Female", None] * 20
+    table = pd.DataFrame({"sex": sex, "x": np.random.default_rng(0).normal(size=62)})
+    with pytest.warns(UserWarning, match="taken as one level"):
+        filled = uo.impute(table, imputations=1)[0]["sex"]
+    assert set(filled[table["sex"].isna()]) == {"Male", "Female"}
+    assert filled[:2].tolist() == sex[:2]

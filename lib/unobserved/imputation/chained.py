@@ -84,13 +84,14 @@ class Equations:
     def _settle_sums(self) -> list[Sum]:
         """Find the sums, and fill the cells that they determine."""
         state = self.state
-        fields = [f for f in state.fields if f.additive and f.cluster is None]
+        fields = [f for f in state.fields if f.additive]
         if len(fields) < 2:
             return []
         places = [state.terms[each][0] - 1 for each in fields]
         # A yes-or-no column's term marks its rarer answer, which may be the lower.
         signs = np.array([-1 if each.levels and not each.dummies[0] else 1 for each in fields])
         sums = find_sums(fields, self.corr[np.ix_(places, places)] * np.outer(signs, signs))
+        sums = [each for each in sums if each.on_one_level]
         while sum(each.deduce() for each in sums):
             pass
         for each in {member for found in sums for member in found.fields}:

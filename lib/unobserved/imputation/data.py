@@ -12,12 +12,13 @@ from unobserved.core.frames import to_numbers
 from unobserved.core.levels import find_gaps, read_levels, scale_order
 from unobserved.core.sample import Sample, group_sums
 from unobserved.imputation.support import Support
-from unobserved.numerics.arrays import Floats, Ints
+from unobserved.numerics.arrays import Floats, Ints, Mask
 
 MAX_IMPUTATIONS = 1_000
 MAX_DUMMIES = 50  # the rarer levels of a category predict as its commonest does
 MAX_PREDICTORS = 2_000
 """Numeric columns and category levels, together."""
+_BY_CHANCE = 0.01  # that the rows of every cluster agree
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +58,14 @@ class Field:
         self.places = self.rows[self.blank]  #: of the blank cells, in the whole column
         if self.blank.all():
             raise InputError(f"Column {self.name!r} is empty, so cannot be imputed. Leave it out.")
-        self.values, nominal = _read(cells, kind)
+        self.values, nominal, usual = _read(cells, kind)
         observed = self.values[~self.blank]
         #: whether it can hold numbers that were not observed
         self.plain = cells.dtype.kind in "fiu" and not nominal and kind != "ordered"
         self.distinct, first, places = np.unique(observed, return_index=True, return_inverse=True)
+        #: a cell that has each distinct value, in its commonest spelling
         self.examples = np.flatnonzero(~self.blank)[first]
+        self.examples[places[usual[~self.blank]]] = np.flatnonzero(usual)
         self.levels = len(first) if nominal or len(first) <= 2 else 0
         if self.levels:
             self.plain, self.distinct = False, np.arange(self.levels, dtype=float)
@@ -82,9 +85,20 @@ class Field:
         shared = np.full(cluster.max() + 1, np.nan)
         shared[clusters] = observed
         repeats = len(clusters) - np.isfinite(shared).sum()
-        if constant := repeats >= 3 and bool((shared[clusters] == observed).all()):
+        if repeats < 3 or (shared[clusters] != observed).any():
+            return False
+        alike = np.sum((np.unique(observed, return_counts=True)[1] / len(observed)) ** 2)
+        if beyond_chance := bool(alike**repeats < _BY_CHANCE):
             self.values = shared[cluster]
-        return constant
+        return beyond_chance
+
+    def share_within(self, groupings: list[Ints]) -> None:
+        """Keep the column constant within the first of these groupings in which it is so."""
+        if (groups := next(filter(self._share_within, groupings), None)) is not None:
+            # Gaps that remain only in groups of one, as where a row has no label, are rows' gaps.
+            shared = np.bincount(groups[np.isnan(self.values)]).max(initial=0) > 1
+            self.cluster = groups if shared else None
+            self.locate()
 
     def locate(self) -> None:
         """Find the `gaps`, and the units, rows or clusters, that are `seen` and `wanted`."""
@@ -124,16 +138,17 @@ class Field:
         return cells
 
 
-def _read(cells: pd.Series, kind: str) -> tuple[Floats, bool]:
-    """A column's numbers, and whether they are only labels."""
+def _read(cells: pd.Series, kind: str) -> tuple[Floats, bool, Mask]:
+    """A column's numbers, whether they are only labels, and the labels that are spelt as usual."""
     if kind in ("amount", "count", "weight") or (kind != "code" and cells.dtype.kind in "fiu"):
         numbers = to_numbers(cells.mask(find_gaps(cells)).to_frame())[:, 0]
-        return numbers.copy(), kind == "category"
+        return numbers.copy(), kind == "category", np.zeros(len(cells), dtype=bool)
     levels = read_levels(cells, quiet=True)
     places = np.arange(len(levels.values))
     if kind == "ordered" and not getattr(cells.dtype, "ordered", False):
         places = np.argsort(scale_order(levels.values) or places)
-    return np.append(places, np.nan)[levels.codes], kind != "ordered"
+    usual = cells.isin(levels.values).to_numpy(bool)
+    return np.append(places, np.nan)[levels.codes], kind != "ordered", usual
 
 
 class Predictors:

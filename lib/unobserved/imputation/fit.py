@@ -17,13 +17,13 @@ from unobserved.core.errors import (
     warn,
 )
 from unobserved.core.frames import as_table
-from unobserved.core.sample import Sample, read_sample
+from unobserved.core.sample import AUTO, Sample, read_sample
 from unobserved.imputation.chained import Chain, Equations, traces
 from unobserved.imputation.completed import Imputations
 from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, with_fields
 from unobserved.imputation.diagnostics import check_chains
 from unobserved.imputation.methods import Method, linear
-from unobserved.imputation.request import Request
+from unobserved.imputation.roles import Roles
 from unobserved.numerics.arrays import Floats, Seed
 
 
@@ -33,9 +33,9 @@ def impute(
     imputations: int = 20,
     method: str | Method | Mapping[Any, str | Method] = "auto",
     predictors: Mapping[Any, str | Iterable[Hashable]] | None = None,
-    cluster: Hashable | None = None,
+    cluster: Hashable | None = AUTO,
     weights: Hashable | None = None,
-    strata: Hashable | None = None,
+    strata: Hashable | None = AUTO,
     kinds: Kinds = None,
     shift: Mapping[Any, float | Mapping[Any, float]] | None = None,
     iterations: int | None = None,
@@ -60,7 +60,9 @@ def impute(
     predictors
         For some columns, the only columns to impute them from.
     cluster, weights, strata
-        The column of each row's cluster, survey weight or stratum. ``"auto"`` finds it.
+        The column of each row's cluster, survey weight or stratum. ``"auto"`` finds it and
+        says so, and None does without. Unless `cluster` is None, a column that is constant within
+        any kind of group gets one value in each.
     kinds
         Columns whose kind you state. See `columns`.
     shift
@@ -92,10 +94,10 @@ def impute(
     """
     table = as_table(table)
     sample = read_sample(table, weights=weights, cluster=cluster, strata=strata, kinds=kinds)
-    request = Request(Columns(table, kinds), sample)
-    methods, sources = request.methods(method), request.predictors(predictors)
-    shifts, generator = request.shifts(shift), _check(imputations, iterations, rng)
-    equations = Equations(Predictors(request.fields, request.sample), methods, sources)
+    roles = Roles(Columns(table, kinds), sample, grouped=cluster is not None)
+    methods, sources = roles.methods(method), roles.predictors(predictors)
+    shifts, generator = roles.shifts(shift), _check(imputations, iterations, rng)
+    equations = Equations(Predictors(roles.fields, roles.sample), methods, sources)
     if strangers := equations.strangers():
         warn(
             f"No row has both {'; '.join(map(listing, strangers[:3]))}"
@@ -105,7 +107,7 @@ def impute(
     chains = equations.run(imputations, iterations, generator)
     for chain in chains if shifts else ():
         equations.shift(chain, shifts)
-    return _result(table, request.targets, equations, chains, sample)
+    return _result(table, roles.targets, equations, chains, sample)
 
 
 def impute_responses(

@@ -25,6 +25,11 @@ class Sum:
     def fields(self) -> list[Field]:
         return self.parts if self.total is None else [*self.parts, self.total]
 
+    @property
+    def on_one_level(self) -> bool:
+        """Whether the columns with gaps are all of rows, or all of the same clusters."""
+        return len({id(each.cluster) for each in self.fields if len(each.gaps)}) < 2
+
     def deduce(self) -> bool:
         """Fill each cell that is the only gap in its row's sum. Say whether there was any."""
         signs = np.array([-1 if each is self.total else 1 for each in self.fields])
@@ -66,7 +71,10 @@ class Sum:
         drawn = free * parts + lacking * room / room.sum(axis=0)
         if self.decimals < 10:  # rounding the running total keeps the sum
             unit = 10.0**self.decimals
-            running = np.floor(drawn.cumsum(axis=0) * unit + rng.uniform(0.01, 0.99, len(rows)))
+            cluster = next((each.cluster for each in self.parts if len(each.gaps)), None)
+            units = np.arange(len(rows)) if cluster is None else cluster[rows]
+            offsets = rng.uniform(0.01, 0.99, units.max(initial=0) + 1)[units]
+            running = np.floor(drawn.cumsum(axis=0) * unit + offsets)
             drawn = np.diff(running, axis=0, prepend=0) / unit
         return [each[gaps] for each, gaps in zip(drawn.clip(low, high), free)]
 

@@ -10,18 +10,20 @@ import pandas as pd
 
 from unobserved.core.columns import Columns
 from unobserved.core.errors import InputError, check_choice, option, warn
+from unobserved.core.evidence import FEW_GROUPS
 from unobserved.core.frames import find_column, find_columns
 from unobserved.core.levels import MAX_LEVELS, find_gaps, level_codes, read_levels
 from unobserved.core.sample import Sample
 from unobserved.imputation.data import MAX_DUMMIES, Field, Task
 from unobserved.imputation.methods import METHODS, Method
-from unobserved.numerics.arrays import Floats
+from unobserved.numerics.arrays import Floats, Ints
 
 
-class Request:
+class Roles:
     """A table's `targets`, which are imputed, among the `fields` that inform them."""
 
-    def __init__(self, columns: Columns, sample: Sample) -> None:
+    def __init__(self, columns: Columns, sample: Sample, *, grouped: bool) -> None:
+        """If `grouped`, a column that is constant within some kind of group stays so."""
         self.columns, table = columns, columns.table
         strata = sample.strata
         if strata is not None and strata.max() > MAX_DUMMIES and sample.cluster is None:
@@ -44,7 +46,7 @@ class Request:
                     "as it is. To impute it, merge the rare ones."
                 )
             elif usable and not gaps.all():
-                self.targets.append(Field(cells, column.kind, sample.cluster))
+                self.targets.append(Field(cells, column.kind))
             else:
                 carried += [name] * bool(gaps.any())
                 if not gaps.all() and (amounts := _as_predictor(cells, column.kind)) is not None:
@@ -57,6 +59,24 @@ class Request:
             )
         columns.warn_left_out(carried, "the imputation, with their gaps")
         self.fields = self.targets + helpers
+        groupings = self._groupings() if grouped else []
+        for each in self.targets:
+            if each.blank.any():
+                each.share_within(groupings)
+            if each.cells.dtype.kind == "O" and each.levels:
+                read_levels(each.cells)  # tells of the spellings that are joined, and of NA
+
+    def _groupings(self) -> list[Ints]:
+        """Each way to group the rows, coarsest first. A row with no label is a group of one."""
+        found = [] if self.sample.cluster is None else [self.sample.cluster]
+        for name, column in self.columns.items():
+            if column.kind == "group id" and name not in self.sample.names.values():
+                found.append(read_levels(self.columns.table[name], limit=None, quiet=True).codes)
+        for each in self.targets:
+            if each.levels >= FEW_GROUPS and not each.blank.any():
+                found.append(each.values.astype(np.intp))
+        found = [np.where(c < 0, c.max() + np.cumsum(c < 0), c) for c in found]
+        return sorted(found, key=np.max)
 
     def methods(self, method: Any) -> dict[Field, Method]:
         chosen = dict.fromkeys(self.fields, "auto" if isinstance(method, Mapping) else method)
