@@ -18,7 +18,7 @@ PAPERS_CONDITION = 2747.238  # of Hongite, quoted
 
 # A difference must be material, so that where there is none a claim fails whatever the seed.
 LOWER = 0.99
-MARKEDLY_LOWER = 0.95  # across the whole range of missing rates
+MARKEDLY_LOWER = 0.95
 
 # Each claim's pairs of methods: the one said to have less error, then the other.
 RANKINGS = {
@@ -26,6 +26,9 @@ RANKINGS = {
     "pca_beats_both": [("pcr", "simplex_mean"), ("pcr", "knn")],
     "unbounded_beats_both": [("pcr_unbounded", "simplex_mean"), ("pcr_unbounded", "knn")],
     "multivariate_wins": [(method, "column_mean") for method in PAPER],
+}
+_FALLING = dict.fromkeys(PAPER, ("falls_with_correlation", LOWER)) | {
+    "pcr_unbounded": ("unbounded_falls", MARKEDLY_LOWER)
 }
 _WIDENING = {
     "knn_falls_behind": ("knn", "simplex_mean"),
@@ -107,11 +110,11 @@ def _log_ratios(logs: pd.DataFrame) -> Iterator[tuple[str, str, str, pd.Series, 
         for rho in correlations:
             gap = logs.loc[rho, better] - logs.loc[rho, worse]
             yield claim, _over(better, worse), f"ρ = {rho:g}", gap, LOWER
-    for method in logs.columns.intersection([*PAPER, "pcr_unbounded"]):
-        claim = "falls_with_correlation" if method in PAPER else "unbounded_falls"
+    for method in logs.columns.intersection(list(_FALLING)):
+        claim, bound = _FALLING[method]
         for low, high in pairwise(correlations):
             fall = logs.loc[high, method] - logs.loc[low, method]
-            yield claim, TITLES[method], f"ρ = {high:g} over {low:g}", fall, LOWER
+            yield claim, TITLES[method], f"ρ = {high:g} over {low:g}", fall, bound
     if len(rates) < 2:
         return
     fall = logs.xs(rates[0], level="missing") - logs.xs(rates[-1], level="missing")
