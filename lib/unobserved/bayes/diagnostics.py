@@ -34,11 +34,13 @@ def diagnose(draws: Floats, columns: Ints, imputation: Ints) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True)
 
 
-def worst(parameters: Sequence[tuple[Floats, Ints]], imputation: Ints) -> tuple[float, float]:
+def worst(
+    parameters: Sequence[tuple[Floats, Ints]], imputation: Ints, *, screen: bool
+) -> tuple[float, float]:
     """The largest R-hat and the least bulk effective size, among these entries of these draws.
 
-    In a large model, ranking every entry's draws would take longer than sampling them. So all
-    are screened without ranks, and only the worst, and any others near a limit, are ranked.
+    In a large model, ranking every entry's draws would take longer than sampling them. With
+    `screen` all are measured without ranks, and only the worst, and any near a limit, are ranked.
     """
     from arviz_stats.base import array_stats
 
@@ -47,7 +49,7 @@ def worst(parameters: Sequence[tuple[Floats, Ints]], imputation: Ints) -> tuple[
             yield from (block for block, _ in _series(draws, columns, imputation))
 
     chosen = [columns for _, columns in parameters]
-    if sum(map(len, chosen)) > SMALL:
+    if screen:
         risks = np.hstack([_risks(block) for block in series(chosen)])
         near = np.argsort(-risks.max(axis=0))[: min(SMALL, int((risks > 0.5).any(axis=0).sum()))]
         suspect = np.isin(np.arange(risks.shape[1]), [*near, *risks.argmax(axis=1)])

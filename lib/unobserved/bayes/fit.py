@@ -201,11 +201,12 @@ def _mixing(sample: PosteriorDraws, gibbs: Gibbs) -> tuple[float, float]:
     """The worst R-hat and effective size over B, Σ and Ψ."""
     triangle, count = upper_triangle(len(gibbs.unit)), gibbs.data.start.size
     parameters = [(cov, triangle) for cov in (sample.cov, sample.between) if cov is not None]
+    large = count + len(triangle) * len(parameters) > SMALL
     # With nothing latent, B given Σ is an exact fresh draw, which cannot fail in a long run.
     fresh = not (gibbs.gaps or gibbs.clusters or gibbs.coef_prior or len(gibbs.tables) > 1)
-    if not (fresh and count > SMALL and sample.cov.shape[1] >= 1000):
+    if not (fresh and large and sample.cov.shape[1] >= 1000):
         parameters.append((sample.coef, np.arange(count)))
-    return worst(parameters, sample.imputation)
+    return worst(parameters, sample.imputation, screen=large)
 
 
 def _warn_of_mixing(rhat: float, ess: float, acceptance: float, sampler: str, draws: int) -> None:

@@ -162,8 +162,10 @@ class Hamiltonian(LogWalkers):
             # With very few rows m is off the mark, and jumps spoil their paths.
             self.jumps_pay = bool(accepted[jumped].mean() > 0.7 * accepted[~jumped].mean())
             accepted = accepted if self.jumps_pay else accepted[~jumped]
-        # Rejections fall with the square of the step. We aim at fewer where steps are cheap.
-        wanted = self.steps * np.sqrt((1 - accepted.mean()) / (0.2 if self.interval == 1 else 0.35))
+        # Rejections fall with the square of the step, and we aim at one in five.
+        wanted = self.steps * np.sqrt((1 - accepted.mean()) / 0.2)
+        if self.interval > 1 and accepted.mean() > 0.65:  # with many responses, steps are dear
+            wanted = min(wanted, self.steps)
         least = 1 if wanted < 0.7 else 2  # one long step is worse than that rule says
         self.steps = int(np.clip(np.ceil(wanted), least, _MAX_STEPS))
 
