@@ -15,9 +15,9 @@ suits only responses on one scale. The default divides each by its residual stan
 and pools only the entries off the diagonal.
 
 Missing responses are drawn inside the sampler. Missing covariates are imputed several times, in
-agreement with the model, and the draws mixed. Both assume that whether a value is missing depends
-only on what was observed. `clusters` gives each cluster an intercept, and `robust` rescales the
-tables where the model's variances are wrong.
+agreement with the model unless the data reject it, and the draws mixed. Both assume that whether a
+value is missing depends only on what was observed. `clusters` gives each cluster an intercept, and
+`robust` rescales the tables where the model's variances are wrong.
 
 `fit_bayes` samples the posterior and `fit_classical` gives least squares with its tests.
 `leonard_hsu` and `log_likelihood` are the quadratic approximation and what it approximates, in
