@@ -11,7 +11,8 @@ from unobserved.compositions.covariates import Covariate
 from unobserved.compositions.limits import Limits, limited, read_limits
 from unobserved.compositions.long import EXAMPLE, Long, LongForm, find_roles
 from unobserved.compositions.parts import Parts
-from unobserved.compositions.selection import Selection, read_numbers, select_parts
+from unobserved.compositions.qualifiers import Qualifiers, pair_qualifiers, with_qualifiers
+from unobserved.compositions.selection import Selection, select_parts
 from unobserved.compositions.totals import (
     Total,
     agreed_total,
@@ -21,7 +22,7 @@ from unobserved.compositions.totals import (
     with_total,
 )
 from unobserved.compositions.units import Units, factors, largest, read_units
-from unobserved.core.cells import Cell, Cells, read_cells
+from unobserved.core.cells import Cell, Cells, holds_numbers, read_cells
 from unobserved.core.columns import Columns, Kinds
 from unobserved.core.errors import (
     InputError,
@@ -51,6 +52,7 @@ class Options:
     limits: Limits = None
     upper_limits: Limits = None
     units: Units = None
+    qualifiers: Qualifiers = None
     zeros: str = "refuse"
     negatives: str = "refuse"
     covariates: Iterable[Hashable] | None = None
@@ -94,10 +96,12 @@ def read_request(table: pd.DataFrame, given: Options, trained: Request | None = 
     check_choice("negatives", given.negatives, ("refuse", "below", "missing"))
     table, long = as_table(table), None
     covariates = [] if given.covariates is None else find_columns(table, given.covariates)
-    if roles := find_roles(table, given.long):
+    if roles := find_roles(table, given.long, given.qualifiers):
         named = [each for each in (given.total, given.limits) if isinstance(each, str)]
         long = LongForm.of(table, roles, [*covariates, *table.columns.intersection(named)])
         table = long.wide
+    pairs = {} if long else pair_qualifiers(table, given.qualifiers)
+    original, table = table, with_qualifiers(table, pairs)
     powers, columns = read_units(given.units, table), Columns(table, given.kinds)
     if trained:
         powers = {name: powers.get(name, power) for name, power in trained.powers.items()}
@@ -105,10 +109,10 @@ def read_request(table: pd.DataFrame, given: Options, trained: Request | None = 
         chosen = Selection(find_columns(table, names), find_columns(table, names[summed]), None)
         written, sparse = _read_parts(table, {}, chosen, given), []
     else:
-        chosen, written = _choose(columns, given, powers, covariates)
+        chosen, written = _choose(columns, given, powers, [*covariates, *pairs])
         if sparse := _sparse_parts(written, given.drop_sparse):
             rest = replace(given, parts=written.names.drop(sparse))
-            chosen, written = _choose(columns, rest, powers, [*covariates, *sparse])
+            chosen, written = _choose(columns, rest, powers, [*covariates, *pairs, *sparse])
     unit = largest(trained.powers if trained else powers, chosen.parts)
     scale, recorded = factors(powers, chosen.parts, unit), written
     if (scale != 1).any():
@@ -137,7 +141,8 @@ def read_request(table: pd.DataFrame, given: Options, trained: Request | None = 
     settled = replace(
         given, total=total, covariates=covariates, long=roles, units=None, kinds=None, **by_part
     )
-    values, table = written.values, table.drop(columns=sparse)
+    settled = replace(settled, qualifiers=pairs)
+    values, table = written.values, original.drop(columns=sparse)
     if not trained and not (kept := _dense_rows(recorded, given.drop_sparse)).all():
         table, recorded, values = table[kept], recorded.take(kept), values[kept]
     seen = usable(recorded, keep_zeros=given.zeros == "keep")
@@ -163,13 +168,14 @@ def _choose(
     table, automatic = columns.table, isinstance(given.total, str) and given.total == "auto"
     named = None if given.parts is None else find_columns(table, given.parts)
     if both := [name for name in named or [] if name in others]:
-        raise InputError(f"{listing(both)} cannot be both a part and a covariate. Name it once.")
+        raise InputError(f"{listing(both)} cannot be a part as well as a covariate or qualifier.")
     if named is not None and (len(named) < 2 or not automatic):
         chosen, cells = Selection(named, [], None), {}
     else:
         limits = [each for each in (given.limits, given.upper_limits) if isinstance(each, str)]
-        cells = read_numbers(table.drop(columns=[*others, *find_columns(table, set(limits))]))
-        cells |= {name: read_cells(table[name]) for name in named or [] if name not in cells}
+        rest = table.drop(columns=[*others, *find_columns(table, set(limits))])
+        numeric = [name for name, column in rest.items() if holds_numbers(column)]
+        cells = {name: read_cells(table[name]) for name in [*numeric, *(named or [])]}
         if len(named or cells) > 1.1 * MAX_PARTS:  # too many, whichever are not parts
             check_limit("parts", len(named or cells), MAX_PARTS, _FEWER)
         measured = limited(given.limits, table)

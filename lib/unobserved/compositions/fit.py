@@ -9,6 +9,7 @@ from unobserved.compositions.knn import DISTANCES
 from unobserved.compositions.limits import Limits
 from unobserved.compositions.long import Long
 from unobserved.compositions.methods import MAX_ITER, METHODS, TOL, check_neighbours, fill_parts
+from unobserved.compositions.qualifiers import Qualifiers
 from unobserved.compositions.result import Imputation
 from unobserved.compositions.totals import Total
 from unobserved.compositions.units import Units
@@ -35,6 +36,7 @@ def impute_parts(
     limits: Limits = None,
     upper_limits: Limits = None,
     units: Units = None,
+    qualifiers: Qualifiers = None,
     zeros: str = "refuse",
     negatives: str = "refuse",
     covariates: Iterable[Hashable] | None = None,
@@ -82,6 +84,9 @@ def impute_parts(
         ``{part: unit}``, such as ``"%"``, ``"ppm"`` or ``"µg/kg"``, where the file's row of units
         or the columns' names do not say. A total is in the largest, and each part comes back in
         its own.
+    qualifiers
+        ``{column: part}`` for a column of marks such as ``<`` or ``U`` whose name and place do not
+        show its part, or ``{column: None}`` for one that qualifies nothing.
     zeros
         What a zero with no limit means: ``"keep"`` it as truly zero, take it as ``"missing"``, or
         ``"refuse"`` to guess.
@@ -141,6 +146,7 @@ def impute_parts(
         limits=limits,
         upper_limits=upper_limits,
         units=units,
+        qualifiers=qualifiers,
         zeros=zeros,
         negatives=negatives,
         covariates=covariates,

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
+from unobserved.compositions.qualifiers import LIMIT, Qualifiers, is_qualifier, qualified
 from unobserved.compositions.units import unit_power
 from unobserved.core.cells import Cell, read_cells
 from unobserved.core.errors import InputError, check_choice, check_limit, listing, option
@@ -25,8 +26,7 @@ _HEADINGS = {
     r"|component|part|variable|taxon)(name|code)?",
     "value": r"(result|reported|measured?)*(value|result|conc|concentration|amount|abundance)",
     "unit": r"(result)?(units?|uom)(code)?",
-    "limit": r"lo[dqr]|m?[dr]l|(method)?(detection|reporting)?limit",
-    "qualifier": r"(result|lab)?(qualifier|flag|sign|operator|prefix)",
+    "limit": rf"({LIMIT})(value)?",
 }
 EXAMPLE = {"sample": "Sample", "analyte": "Element", "value": "Result"}
 
@@ -62,7 +62,9 @@ class LongForm:
             )
         factors, units = _convert(table, roles.get("unit"), columns, analytes)
         cells = np.full((len(samples), len(analytes)), None, dtype=object)
-        cells[rows, columns] = _results(table, roles, factors)
+        marks = [table[name] for name in roles["qualifier"]]
+        limits = table[roles["limit"]] if "limit" in roles else None
+        cells[rows, columns] = qualified(table[roles["value"]], marks, limits, factors)
         wide = pd.DataFrame(cells, samples, analytes).infer_objects()
         for name in kept:
             wide[name] = table[name].groupby(rows).first().set_axis(samples)
@@ -93,7 +95,8 @@ class LongForm:
             samples = table.drop(columns=value).groupby(rows[kept])
             shared = samples.first().loc[:, (samples.nunique() <= 1).all()]
             row, column = absent.nonzero()
-            added = shared.reindex(row).drop(columns=self.roles.get("limit", []), errors="ignore")
+            own = [self.roles.get("limit"), *self.roles["qualifier"]]
+            added = shared.reindex(row).drop(columns=own, errors="ignore")
             added[analyte], added[value] = filled.columns[column], values[absent]
             if "unit" in self.roles:
                 added[self.roles["unit"]] = added[analyte].map(self.wide.attrs["units"])
@@ -101,7 +104,7 @@ class LongForm:
         return table, pd.Series(np.append(drawn, absent[absent]), table.index, name=value)
 
 
-def find_roles(table: pd.DataFrame, long: Long) -> dict[str, Any] | None:
+def find_roles(table: pd.DataFrame, long: Long, qualifiers: Qualifiers) -> dict[str, Any] | None:
     """The columns that hold the sample, analyte, value and so on; None for a wide table."""
     if long is None:
         return None
@@ -109,8 +112,10 @@ def find_roles(table: pd.DataFrame, long: Long) -> dict[str, Any] | None:
         raise InputError(f"long must name columns, as in {option('long', EXAMPLE)}.")
     roles: dict[str, Any] = {}
     for role, name in (long if isinstance(long, Mapping) else {}).items():
-        check_choice("A key of long", role, ["sample", *_HEADINGS])
-        roles[role] = find_columns(table, name) if role == "sample" else find_column(table, name)
+        check_choice("A key of long", role, ["sample", *_HEADINGS, "qualifier"])
+        roles[role] = (find_columns if role in ("sample", "qualifier") else find_column)(
+            table, name
+        )
     letters = {name: re.sub(r"[\W_]", "", fold(name)) for name in table.columns}
     for role, pattern in _HEADINGS.items():
         for name in (name for name in letters if re.fullmatch(pattern, letters[name])):
@@ -122,20 +127,25 @@ def find_roles(table: pd.DataFrame, long: Long) -> dict[str, Any] | None:
                 f"long needs a repeated analyte and its value, as in {option('long', EXAMPLE)}."
             )
         return None
-    return roles if "sample" in roles else roles | {"sample": _find_sample(table, roles)}
+    taken = [roles[role] for role in _HEADINGS if role in roles]
+    rest = table.drop(columns=[*taken, *find_columns(table, qualifiers or [])])
+    roles.setdefault("qualifier", [name for name in rest if is_qualifier(rest[name])])
+    if "sample" not in roles:
+        roles["sample"] = _find_sample(table, roles["analyte"], [*taken, *roles["qualifier"]])
+    return roles
 
 
-def _find_sample(table: pd.DataFrame, roles: dict[str, Any]) -> list[Hashable]:
+def _find_sample(table: pd.DataFrame, analyte: Hashable, taken: list[Hashable]) -> list[Hashable]:
     """The fewest columns that, with the analyte, tell every row from every other."""
-    sizes = table.drop(columns=list(roles.values())).nunique()
+    sizes = table.drop(columns=taken).nunique()
     names = sorted(sizes.index[sizes <= len(table) / 1.5], key=lambda n: "sample" not in fold(n))
     for key in itertools.chain(*(itertools.combinations(names[:12], k) for k in (1, 2, 3))):
-        if not table.duplicated([*key, roles["analyte"]]).any():
+        if not table.duplicated([*key, analyte]).any():
             return list(key)
     if names and "sample" in fold(names[0]):
         return names[:1]
     raise InputError(
-        f"The table seems to hold one {roles['analyte']!r} to a row, but no column tells its "
+        f"The table seems to hold one {analyte!r} to a row, but no column tells its "
         f"samples apart. Name it, as in {option('long', {'sample': 'Site'})}, or say that each "
         f"row is a composition with {option('long', None)}."
     )
@@ -174,23 +184,3 @@ def _convert(
             "several units that cannot be converted. Put each analyte in one unit."
         )
     return factors, common
-
-
-def _results(table: pd.DataFrame, roles: dict[str, Any], factors: Floats) -> np.ndarray:
-    """Each row's result as a wide table would hold it: a number, or text such as <0.5."""
-    written = table[roles["value"]]
-    cells = read_cells(written)
-    kind, value = cells.kind.copy(), cells.value * factors
-    if "qualifier" in roles:
-        flags = table[roles["qualifier"]].astype("str").str.strip().str.upper()
-        kind[flags.isin(["<", "<=", "≤", "U", "UJ"]).to_numpy()] = Cell.BELOW
-        kind[read_cells(flags).kind == Cell.BELOW] = Cell.BELOW
-        kind[flags.isin([">", ">=", "≥"]).to_numpy()] = Cell.ABOVE
-    if "limit" in roles:
-        limit = read_cells(table[roles["limit"]]).value * factors
-        unstated = (((kind == Cell.BELOW) & np.isnan(value)) | (value == 0)) & (limit > 0)
-        kind[unstated], value[unstated] = Cell.BELOW, limit[unstated]
-    results = np.where(kind == Cell.WORD, written.to_numpy(object), value)
-    for side, sign in ((Cell.BELOW, "<"), (Cell.ABOVE, ">")):
-        results[kind == side] = [f"{sign}{v if v > 0 else 'limit'}" for v in value[kind == side]]
-    return results

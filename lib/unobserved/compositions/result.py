@@ -41,7 +41,7 @@ class Imputation(Result):
         The completed table as it came, and with a row for each sample. They differ if it was long.
     filled, counts : DataFrame
         Which cells were filled, and each part's cells by kind.
-    parts, carried, total, total_note
+    parts, carried, total, total_note, units, qualifiers
         How the table was understood.
     rows, rows_used, fixed : int
         The rows given and completed, and the cells that a total fixed.
@@ -140,6 +140,12 @@ class Imputation(Result):
         powers = self._request.powers
         units = {name: NAMES[powers[name]] for name in self.parts if name in powers}
         return units if len(set(units.values())) > 1 else {}
+
+    @property
+    def qualifiers(self) -> dict[Hashable, Hashable]:
+        """Each column of marks such as < in a wide table, with the part that it was read for."""
+        pairs = self._request.options.qualifiers or {}
+        return {name: part for name, part in pairs.items() if part in self.parts}
 
     def by_part(self) -> pd.DataFrame:
         """`counts`, with the geometric means of the observed cells, the filled ones, and all."""

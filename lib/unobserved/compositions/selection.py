@@ -13,7 +13,7 @@ import pandas as pd
 
 from unobserved.compositions.sums import find_closure, usual_miss
 from unobserved.compositions.units import factors, largest
-from unobserved.core.cells import Cell, Cells, read_cells
+from unobserved.core.cells import Cell, Cells
 from unobserved.core.columns import Columns
 from unobserved.core.errors import InputError, listing, option, warn
 from unobserved.core.frames import fold
@@ -38,19 +38,6 @@ class Selection(NamedTuple):
     parts: list[Hashable]
     summed: list[Hashable]  # those that close; none, if no set of columns does
     total: Hashable | None  # the column that they add up to, if it is not a constant
-
-
-def read_numbers(table: pd.DataFrame) -> dict[Hashable, Cells]:
-    """The cells of each column that holds mostly numbers and limits."""
-    found = {}
-    for name, column in table.items():
-        if column.dtype.kind in "fiu":
-            found[name] = read_cells(column)
-        elif column.dtype.kind == "O" and column.dtype.name != "category":
-            first = read_cells(column.dropna()[:200]).kind
-            if (first == Cell.WORD).sum() < (first != Cell.GAP).sum() / 2:
-                found[name] = read_cells(column)
-    return found
 
 
 def select_parts(

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from unobserved.compositions.fit import impute_parts
 from unobserved.compositions.limits import Limits
 from unobserved.compositions.methods import MODELS
+from unobserved.compositions.qualifiers import Qualifiers
 from unobserved.compositions.units import Units
 from unobserved.core.columns import Kinds
 from unobserved.core.errors import InputError, check_choice
@@ -43,6 +44,7 @@ class PartsImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         limits: Limits = None,
         upper_limits: Limits = None,
         units: Units = None,
+        qualifiers: Qualifiers = None,
         zeros: str = "refuse",
         negatives: str = "refuse",
         covariates: Sequence[Hashable] | None = None,
@@ -55,6 +57,7 @@ class PartsImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.limits = limits
         self.upper_limits = upper_limits
         self.units = units
+        self.qualifiers = qualifiers
         self.zeros = zeros
         self.negatives = negatives
         self.covariates = covariates

@@ -70,6 +70,14 @@ def read_cells(column: pd.Series) -> Cells:
     return Cells(np.append(kind, Cell.GAP)[codes], np.append(value, np.nan)[codes])
 
 
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether a column is of numbers, or of text that starts mostly with numbers and limits."""
+    if column.dtype.kind != "O" or column.dtype.name == "category":
+        return column.dtype.kind in "fiu"
+    first = read_cells(column.dropna()[:200]).kind
+    return bool((first == Cell.WORD).sum() < (first != Cell.GAP).sum() / 2)
+
+
 def split(text: pa.Array) -> tuple[Ints, pa.Array]:
     """Each cell's kind, and the text of its figure, if it should have one.
 
