@@ -11,6 +11,21 @@ from benchmarks.compositions import at_random, from_r, in_r
 from benchmarks.harness import Row
 
 COVERED, WIDTH = "% covered", "median upper / lower"
+HONEY = ["Al", "B", "Ba", "Ca", "Fe", "K", "Mg", "Mn", "Na", "P", "Sr", "Zn"]
+TRONDELAG = ["Al", "Ba", "Ce", "Cr", "Cs", "Cu", "Fe", "Ga", "K", "La"]
+FOODS = [
+    "protein",
+    "water",
+    "vitaminB2",
+    "vitaminB6",
+    "pantothenic_acid",
+    "Na",
+    "K",
+    "Cl",
+    "Ca",
+    "Mg",
+    "P",
+]
 
 
 def summary(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
@@ -64,15 +79,14 @@ def positive(table: pd.DataFrame, share: float) -> pd.DataFrame:
 
 
 def run(check: Path | None) -> Iterator[Row]:
-    # The widening past a limit was measured on GEMAS and Kola moss, with La Paloma in view.
+    # The calibration past a limit was measured on all of these but the last two, among others.
     tables = {
         "GEMAS": uo.example("gemas").astype(float),
         "La Paloma": positive(uo.example("lapaloma"), 0.97),
-        "Kola C horizon (held out)": positive(from_r("chorizonDL").loc[:, "Ag":"Zn"], 0.99),
-        "Honey (held out)": positive(
-            from_r("honey")[["Al", "B", "Ba", "Ca", "Fe", "K", "Mg", "Mn", "Na", "P", "Sr", "Zn"]],
-            0.9,
-        ),
+        "Kola C horizon": positive(from_r("chorizonDL").loc[:, "Ag":"Zn"], 0.99),
+        "Honey": positive(from_r("honey")[HONEY], 0.9),
+        "Trøndelag C horizon (held out)": positive(from_r("trondelagC")[TRONDELAG], 0.99),
+        "Swiss foods (held out)": positive(from_r("nutrients")[FOODS], 0.9),
     }
     if check:
         tables["Kola moss"] = uo.read_table(check / "kola_moss.csv").astype(float)

@@ -203,3 +203,21 @@ def test_parts_in_a_fixed_ratio_stay_in_it(lognormal):
     hidden[:, 0] = False
     found = uo.impute_parts(table.mask(hidden)).data
     assert_allclose(found["p1"], table["p1"], rtol=0.01)
+
+
+@pytest.mark.parametrize(("sign", "share"), [("<", 0.2), (">", 0.8)])
+def test_a_tails_length_is_learnt_from_the_table(sign, share):
+    """One part's synthetic logarithms are skewed: long below, and short above."""
+    rng = np.random.default_rng(0)
+    logs = 0.3 * rng.normal(size=(600, 1)) + 0.3 * rng.normal(size=(600, 4))
+    logs[:, 0] -= rng.exponential(1.5, 600)
+    table = pd.DataFrame(np.exp(logs)).add_prefix("p")
+    limit = table["p0"].quantile(share)
+    cut = table["p0"] < limit if sign == "<" else table["p0"] > limit
+    given = table.assign(p0=table["p0"].astype("str").mask(cut, f"{sign}{limit}"))
+    found = uo.impute_parts(given, method="em")
+    tails = found._filled.model.tails
+    assert tails.below[0] > 1.1 if sign == "<" else tails.above[0] < 0.9
+    assert (tails.below[1:] == 1).all()
+    drawn = np.mean([np.log(each["p0"][cut]) for each in found.impute(20)])
+    assert drawn == pytest.approx(np.log(found.data["p0"][cut]).mean(), abs=0.15)

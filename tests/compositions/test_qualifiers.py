@@ -100,6 +100,7 @@ def test_an_unknown_mark_is_not_passed_over(assay):
 def test_labels_that_look_like_marks_are_left_alone(assay):
     numbers = assay[0]
     table = numbers.assign(Sex=[*"MFU"] * 20, State=["ND", "SD"] * 30, Flag=[0, 1] * 30)
+    table = table.assign(d_male=[0, 1] * 30, Remarks=["high U content", "", ""] * 20)
     assert not uo.impute_parts(table, parts=PARTS).filled.any(axis=None)
     with pytest.raises(uo.InputError, match="'Hg' has no measured value"):
         uo.impute_parts(numbers.assign(Hg="ND"), limits={"Hg": 1})

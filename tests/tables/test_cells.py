@@ -11,15 +11,15 @@ SPELLINGS = {
     (Cell.GAP, NAN): ["", " ", None, NAN, "NA", "n.a.", "#NUM!", "#DIV/0!", "#WERT!", ":", ".."],
     (Cell.BELOW, 0.5): [
         *["<0.5", "< .5", "<=0.5", "≤0.5", "＜0.5", "<5e-1", "ND<0.5", "n.d. (<0.5)", "ND(0.5)"],
-        *["<LOD (0.5)", "0.5 U", "<0.5 U", "less than 0.5"],
+        *["<LOD (0.5)", "0.5 U", "<0.5 U", "0.5U", "0.5 UJ", "0.5 nd", "less than 0.5"],
     ],
     (Cell.BELOW, NAN): [
         *["BDL", "b.d.l.", "ND", "n.d.", "N/D", "<LOD", "< LOQ", "<dl", "BLQ", "Not detected"],
-        *["non-detect", "below detection limit", "未检出"],
+        *["non-detect", "<", "below detection limit", "未检出"],
     ],
     (Cell.ABOVE, 1000): [">1000", "> 1e3", "≥1000", ">=1000"],
-    (Cell.ABOVE, NAN): [">ULOQ", "over range", "TNTC"],
-    (Cell.WORD, NAN): ["oops", "<", "<a", "1-2", "<1-2", "inf", "1,5", "-", "None"],
+    (Cell.ABOVE, NAN): [">ULOQ", ">UL", "over range", "TNTC"],
+    (Cell.WORD, NAN): ["oops", "<a", "1-2", "<1-2", "inf", "1,5", "-", "None"],
 }
 
 

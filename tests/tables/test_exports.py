@@ -370,3 +370,34 @@ def test_a_multiple_choice_in_a_file_with_commas(save):
     assert table.to_dict("list") == {"a": ["1,2", "3"], "b": [1.234, 0.5]}
     path = save('a,b\n"1,2",1\n3,2\n')
     assert [uo.read_table(path, **each)["a"][0] for each in remedies(path)] == ["1,2", 1.2]
+
+
+ASSAY = "A;12;<2;0,5\nB;15;3;0,75\nC;19;4;1,5\nD;11;6;2,5\nE;14;7;3,5\n"
+
+
+@pytest.mark.parametrize(
+    ("cell", "side", "read_as"),
+    [("X", "below", "<"), ("2L", "below", "<2"), ("-", "below", "<"), ("90+", "above", ">90")],
+)
+def test_a_laboratorys_own_mark_for_a_limit_has_a_remedy(save, cell, side, read_as):
+    path = save(f"id;Cu;As;Fe\n{ASSAY}X;13;{cell};1,25\n")
+    table = uo.read_table(path, **next(each for each in remedies(path) if side in each))
+    assert table.iloc[-1].tolist() == ["X", 13, read_as, 1.25]
+
+
+@pytest.mark.parametrize("label", ["RL", "D.L.", "DETECTION"])
+def test_an_assays_header_in_several_rows(save, label):
+    head = (
+        f"ANALYTE;Cu;As;Fe\nUNITS;ppm;ppm;%\n{label};1;2;0,1\nUPPER;99;99;9\nDIGEST;4A/;4A/;4A/\n"
+    )
+    table = uo.read_table(save(head + ASSAY))
+    assert (len(table), table.attrs["units"]) == (5, {"Cu": "ppm", "As": "ppm", "Fe": "%"})
+    assert table.attrs["limits"] == {"Cu": 1, "As": 2, "Fe": 0.1}
+    assert table.attrs["upper_limits"] == {"Cu": 99, "As": 99, "Fe": 9}
+    assert len(uo.read_table(save(f"state;a;b;c\n{label};1;2;0,1\n{ASSAY}"))) == 6
+
+
+def test_a_heading_over_signs_and_numbers_names_the_numbers(save):
+    table = uo.read_table(save("id,As,,Cu,\n,ppm,,%,\nA,<,2,,1.5\nB,,3,,2.5\nC,,4,,3.5\n"))
+    assert table[["As", "Cu"]].to_numpy().tolist() == [[2, 1.5], [3, 2.5], [4, 3.5]]
+    assert table.attrs["units"] == {"As": "ppm", "Cu": "%"}

@@ -1,15 +1,7 @@
 """Fitted models as one predictive distribution: its moments, its quantiles, and draws from it.
 
 Intervals for gaps are calibrated on observed cells hidden on purpose. No such cell lies past a
-limit, and there real tails stray from any model in three ways. With d the expected log-distance
-past the limit, and s its standard deviation:
-
-- each cell is less sure than the model says, so s grows by up to 25%;
-- a whole part's tail is longer or shorter than predicted, by up to 25% of d;
-- cells that the model did not expect past the limit (s near d) lie further out, by up to 30% of d.
-
-These sizes were measured on GEMAS and Kola moss, cut on purpose. They apply in full unless the
-table's own residuals show its logarithms to be normal.
+limit, and there `Tails` calibrates them.
 """
 
 from dataclasses import dataclass, field
@@ -17,15 +9,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaincinv, ndtr, ndtri
+from scipy.special import ndtri
 
 from unobserved.compositions.em import fit_normal, improve, refit
 from unobserved.compositions.model import Component, Evidence, Mixture
 from unobserved.compositions.parts import Parts
-from unobserved.numerics.arrays import Floats, Mask
+from unobserved.compositions.tails import Tails, quantile
+from unobserved.numerics.arrays import Floats
 
 _BLOCK = 4096  # rows predicted at once
-_CELL, _PART, _UNEXPECTED = 0.25, 0.25, 0.3
 
 
 @dataclass(frozen=True)
@@ -51,7 +43,10 @@ class Ensemble:
                 moments = member.predict(block)
                 mean[span] += weight * moments[0]
                 square[span] += weight * moments[1]
-        return mean[:, : rows.parts], np.sqrt((square - mean**2).clip(min=0))[:, : rows.parts]
+        sd = np.sqrt((square - mean**2).clip(min=0))
+        if np.isfinite(rows.limits).any():
+            mean, sd = self.tails.lengthen(rows, mean, sd)
+        return mean[:, : rows.parts], sd[:, : rows.parts]
 
     def stretch(self, level: float) -> float:
         """What to multiply standard deviations by, for normal intervals to cover at this level."""
@@ -60,27 +55,8 @@ class Ensemble:
         return float(np.quantile(abs(self.misses), level) / ndtri((1 + level) / 2))
 
     @cached_property
-    def heaviness(self) -> float:
-        """From 0 for normal logarithms to 1: the residuals' excess kurtosis, at its upper bound."""
-        rows = self.training.take(np.arange(len(self.training))[:: 1 + len(self.training) // 2000])
-        squares = self.base.residuals(rows) ** 2
-        kurtosis = np.mean(squares**2) / (squares.mean() ** 2 + 1e-300) - 3
-        return float(np.clip(kurtosis + 2 * np.sqrt(24 / len(squares)), 0, 1))
-
-    def widen(
-        self, distance: Floats, sd: Floats, shared: Floats | None = None
-    ) -> tuple[Floats, Floats]:
-        """The calibrated mean and standard deviation of cells' log-distances past their limits.
-
-        In a draw, a part's cells have a normal score `shared`, which sets its tail's length.
-        """
-        distance, heavy = distance.clip(min=1e-9), self.heaviness
-        relative = sd / distance * self.allowance * max(1.1, 1 + heavy * _CELL)
-        distance = distance * (1 + heavy * _UNEXPECTED * ((sd / distance) ** 2).clip(max=1.5))
-        if shared is None:
-            return distance, distance * np.hypot(relative, heavy * _PART)
-        distance *= np.exp(heavy * _PART * shared - (heavy * _PART) ** 2 / 2)
-        return distance, distance * relative
+    def tails(self) -> Tails:
+        return Tails.of(self.training, self.base)
 
     def draw(self, rows: Evidence, rng: np.random.Generator) -> Floats:
         """Logarithms with one draw in each gap, from a member refitted to a Bayesian bootstrap."""
@@ -103,24 +79,10 @@ class Ensemble:
             logs[own] = posterior.logs + stretch * noise
             if (past := np.isfinite(some.limits)).any():
                 limits, above, (row, column) = some.limits[past], some.above[past], past.nonzero()
-                distance = abs(posterior.logs[past] - limits)
-                moments = self.widen(distance, sd[past], shared[column])
+                mean, spread = self.tails.lengthen(some, posterior.logs, sd * self.allowance)
+                moments = self.tails.widen(abs(mean[past] - limits), spread[past], shared[column])
                 logs[own[row], column] = quantile(limits, above, *moments, (noise / sd)[past])
         return logs[:, : rows.parts]
-
-
-def quantile(limit: Floats, above: Mask, distance: Floats, sd: Floats, z: Floats | float) -> Floats:
-    """The point with normal score `z` of a distribution that lies `distance` past a limit.
-
-    The distance is taken as gamma: nearly normal where the limit is far, and exponential where it
-    cuts off all but a tail.
-    """
-    side = np.where(above, 1, -1)
-    z = side * z
-    past, near = distance + z * sd, (distance < 30 * sd) & (distance > 0)
-    shape = (distance[near] / sd[near]) ** 2
-    past[near] = distance[near] / shape * gammaincinv(shape, ndtr(z[near].clip(max=8)))
-    return limit + side * past.clip(min=0)
 
 
 def fit_em(parts: Parts, *, ratios: bool, max_iter: int, tol: float) -> Ensemble:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
-from unobserved.compositions.ensemble import Ensemble, fit_em, quantile
+from unobserved.compositions.ensemble import Ensemble, fit_em
 from unobserved.compositions.geometry import centre
 from unobserved.compositions.iterative import least_squares
 from unobserved.compositions.knn import knn
@@ -13,6 +13,7 @@ from unobserved.compositions.local import pcr, simplex_mean
 from unobserved.compositions.model import Evidence
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.stack import can_choose, fit_stack
+from unobserved.compositions.tails import quantile
 from unobserved.compositions.totals import INSIDE, settle
 from unobserved.core.errors import InputError, check_count, check_limit, option
 from unobserved.numerics.arrays import Floats
@@ -41,36 +42,37 @@ class Filled:
     model: Ensemble | None = None
     moments: tuple[Floats, Floats] | None = None  # mean and sd of the unknown cells' logarithms
 
-    def quantiles(self, parts: Parts, z: Floats | float, stretch: float) -> Floats:
-        """The logarithm of each unknown cell, row by row, at the normal score `z`."""
+    def _deviations(self, parts: Parts, stretch: float) -> Floats:
+        """The calibrated standard deviation of each unknown cell's logarithm, row by row."""
         assert self.model is not None and self.moments is not None
-        (mean, sd), (rows, columns) = self.moments, parts.unknown.nonzero()
-        most = np.where(parts.summed[columns], (parts.remainder + 5 * parts.noise)[rows], np.nan)
-        most, above = (
-            np.log(np.fmin(most, parts.ceilings[rows, columns])),
-            parts.above[rows, columns],
-        )
-        limits = np.where(above, np.log(parts.limits[rows, columns]), most)
-        points, bound = mean + z * sd * stretch, np.isfinite(limits)
-        distance, spread = np.where(above, mean - limits, limits - mean), sd * stretch
-        if (past := (parts.censored & ~parts.determined)[rows, columns]).any():
-            distance[past], spread[past] = self.model.widen(distance[past], sd[past])
+        (mean, sd), past = self.moments, (parts.censored & ~parts.determined)[parts.unknown]
+        if not past.any():
+            return sd * stretch
+        distance = np.where(past, abs(mean - np.log(parts.limits[parts.unknown])), 0)
+        widened = self.model.tails.widen(distance, sd * self.model.allowance)[1]
+        return np.where(past, widened, sd * stretch)
+
+    def _quantiles(self, parts: Parts, z: Floats | float, sd: Floats) -> Floats:
+        """The logarithm of each unknown cell at the normal score `z`, within what bounds it."""
+        assert self.moments is not None
+        mean, cells = self.moments[0], parts.unknown
+        left = np.where(parts.summed, (parts.remainder + 5 * parts.noise)[:, None], np.nan)
+        most, above = np.log(np.fmin(left[cells], parts.ceilings[cells])), parts.above[cells]
+        limits = np.where(above, np.log(parts.limits[cells]), most)
+        distance = np.where(above, mean - limits, limits - mean)
+        points, bound = mean + z * sd, np.isfinite(limits)
         z = np.broadcast_to(z, mean.shape)[bound]
-        points[bound] = quantile(limits[bound], above[bound], distance[bound], spread[bound], z)
+        points[bound] = quantile(limits[bound], above[bound], distance[bound], sd[bound], z)
         return np.minimum(points, most)
 
     def intervals(self, parts: Parts, level: float) -> tuple[Floats, Floats, Floats]:
         """The standard error, and the lower and upper ends, of each unknown cell, row by row."""
         estimate = self.values[parts.unknown]
-        if self.model is None or self.moments is None:
+        if self.model is None:
             return estimate * np.nan, estimate * np.nan, estimate * np.nan
-        z, stretch = ndtri((1 + level) / 2), self.model.stretch(level)
+        z, sd = ndtri((1 + level) / 2), self._deviations(parts, self.model.stretch(level))
         # Even a cell that its total fixes is open to the rounding of floating point.
-        lower, upper = (np.exp(self.quantiles(parts, e, stretch) + e * INSIDE) for e in (-z, z))
-        sd, past = self.moments[1] * stretch, (parts.censored & ~parts.determined)[parts.unknown]
-        if past.any():
-            distance = abs(self.moments[0] - np.log(parts.limits[parts.unknown]))
-            sd[past] = self.model.widen(distance[past], self.moments[1][past])[1]
+        lower, upper = (np.exp(self._quantiles(parts, e, sd) + e * INSIDE) for e in (-z, z))
         lower = np.minimum(np.maximum(lower, parts.floors[parts.unknown]), estimate)
         upper = np.maximum(np.minimum(upper, parts.ceilings[parts.unknown]), estimate)
         return estimate * sd, lower, upper
@@ -82,10 +84,11 @@ class Filled:
         rng, misses = np.random.default_rng(0), self.model.misses
         cells, past = parts.unknown[parts.unknown.any(axis=1)], parts.censored[parts.unknown]
         errors = np.zeros((min(50, 1 + 5_000 // len(cells)), *cells.shape))
+        sd = self._deviations(parts, self.model.allowance)
         for each in errors:
             z = rng.standard_normal(len(past))
             z = np.where(past, z, rng.choice(misses, len(z))) if len(misses) else z
-            each[cells] = self.quantiles(parts, z, self.model.allowance)
+            each[cells] = self._quantiles(parts, z, sd)
         errors[:, cells] -= np.log(self.values[parts.unknown])
         return float(np.linalg.norm(centre(errors), axis=2).mean())
 

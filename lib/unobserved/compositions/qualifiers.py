@@ -19,13 +19,14 @@ from unobserved.numerics.arrays import Floats, Ints
 Qualifiers: TypeAlias = Mapping[Any, Any] | None
 
 # The words of a heading, in lower case.
-LIMIT = r"l?lo[dqr]|[mi]?[dr]l|pql|(method)?(detection|reporting)?limit"
-QUALIFIER = r"q|qual(ifier)?s?|fl(a?gs?)?|sign|op(erator)?|prefix|modifier|remarks?|rmk|notes?"
+_ABBREVIATED = r"l?lo[dqr]|[mi]?[dr]l|pql"
+LIMIT = rf"{_ABBREVIATED}|(method)?(detection|reporting)?limit"
+_QUALIFIER = r"q|qual(ifier)?s?|fl(a?gs?)?|sign|op(erator)?|prefix|modifier|remarks?|rmk|notes?"
 _CENSORED = r"cen|cens|censor\w*|nd|nondetects?|non|bdl|below"  # yes means below the limit
-_DETECTED = r"d|det|detect(ed|s)?"  # no does
-_FILLER = r"is|lab|result|value|code|detection|reporting|method"
+_DETECTED = r"det|detect(ed|s)?"  # no does
+_FILLER = r"d|is|lab|result|value|code|detection|reporting|method"
 # The marks under it.
-_BELOW = r"<=?|≤|lt|less than|(.*[ ,;/])?[jb]?u[jbhx*]?([ ,;/].*)?"
+_BELOW = r"<=?|≤|lt|less than|([a-z][ ,;/]+)*[jb]?u[jbhx*]?([ ,;/]+[a-z*])*"
 _ABOVE = r">=?|≥|gt|greater than"
 _MEASURED = r"=|-|ok|detect(ed)?|([jbdeh][-+ ,;/]*)+"  # estimated, in the blank, diluted and so on
 _YES, _NO = r"1(\.0)?|t|true|y|yes", r"0(\.0)?|f|false|n|no"
@@ -60,30 +61,29 @@ def qualified(
     return written
 
 
-def is_qualifier(column: pd.Series, of: Iterable[Hashable] = ()) -> bool:
-    """Whether a column's marks, with its heading, show it to qualify results.
+def is_qualifier(column: pd.Series, results: Iterable[Hashable] = ()) -> bool:
+    """Whether a column's marks, with its heading, show it to qualify some of the `results`.
 
-    A bare < speaks for itself. U may be a sex and ND a state, so they need a heading that says
-    qualifier, says nothing, or repeats that `of` a column of results.
+    A bare < speaks for itself. U may be a sex, ND a state and 1 anything, so they need a heading
+    that says qualifier, says nothing, or repeats a result's.
     """
-    words = _words(column.name)
-    headed = _has(words, QUALIFIER) or (len(words) > 1 and _has(words, f"{_CENSORED}|{_DETECTED}"))
-    headed |= fold(column.name) in ("censored", "detected", "detect", "nondetect")
-    if not (headed or column.dtype.kind == "O" or column.isna().all()):
-        return False
-    if column.nunique() > _MOST_MARKS:
+    words, stem = _words(column.name), _stem(column.name)
+    headed = _has(words, _QUALIFIER)
+    answers = words[:1] == ["d"] or _has(words[words[:1] == ["nd"] :], f"{_CENSORED}|{_DETECTED}")
+    textual = column.dtype.kind == "O" or not column.count()
+    if not (headed or answers or textual) or column.nunique() > _MOST_MARKS:
         return False
     marks = _spelt(column.dropna().drop_duplicates())
+    stems = [_stem(name) for name in results if name != column.name]
     if len(marks) and marks.str.fullmatch(f"{_YES}|{_NO}").all():
-        return headed
+        named = any(stem <= each for each in stems) if stem else words != ["d"]
+        return (headed or answers) and named
     if not np.isnan(read_cells(marks).value).all():
         return False
     if headed or marks.str.fullmatch("[<>≤≥]=?").any():
         return True
-    stem = _stem(column.name)
-    twin = any(stem == _stem(name) for name in of if name != column.name)
     known = _meanings(marks) != Cell.WORD
-    return (twin or not stem) and known.sum() >= len(marks) / 2
+    return (not stem or stem in stems) and known.sum() >= len(marks) / 2
 
 
 def pair_qualifiers(table: pd.DataFrame, given: Qualifiers) -> dict[Hashable, Hashable | None]:
@@ -128,7 +128,7 @@ def _meanings(column: pd.Series) -> Ints:
     kind = read_cells(marks).kind
     kind[kind == Cell.NUMBER] = Cell.WORD
     patterns = {f"{_MEASURED}|{_NO}": Cell.NUMBER, _BELOW: Cell.BELOW, _ABOVE: Cell.ABOVE}
-    if _has(words, _DETECTED) and not _has(words[:-1], "non|not"):
+    if (words[:1] == ["d"] or _has(words, _DETECTED)) and not _has(words, "non|not"):
         patterns |= {_YES: Cell.NUMBER, _NO: Cell.BELOW}
     elif _has(words, f"{_CENSORED}|not"):
         patterns |= {_YES: Cell.BELOW}
@@ -139,17 +139,20 @@ def _meanings(column: pd.Series) -> Ints:
 
 def _check_unknown(column: pd.Series, said: Ints, values: Floats) -> None:
     """Refuse unknown marks on what look like limits, and warn of any others."""
-    unknown = (said == Cell.WORD) & ~np.isnan(values)
-    for mark in column[unknown].unique():
+    unknown, ends = (said == Cell.WORD) & ~np.isnan(values), pd.Series(values).agg(["min", "max"])
+    for mark in (marks := column[unknown].unique()):
         own = unknown & column.isin([mark]).to_numpy()
-        what = f"Column {column.name!r} has the mark {quote_cell(mark)}, which is not known"
-        ends = (np.nanmin(values), np.nanmax(values))
         if own.sum() > 1 and np.isin(values[own], ends).mean() > 0.5:
             raise InputError(
-                f"{what}, beside numbers that look like a limit. Write it as < or > if they are, "
-                f"or give {option('qualifiers', {column.name: None})} if they were measured."
+                f"Column {column.name!r} has the mark {quote_cell(mark)}, which is not known, "
+                "beside numbers that look like a limit. Write it as < or > if they are, or give "
+                f"{option('qualifiers', {column.name: None})} if they were measured."
             )
-        warn(f"{what}, so its results count as measured. Write < or > if they are limits.")
+    if len(marks):
+        warn(
+            f"Column {column.name!r} has marks such as {quote_cell(marks[0])}, which is not known, "
+            "so their results count as measured. Write < or > beside any that are limits."
+        )
 
 
 def _by_place(
@@ -197,12 +200,14 @@ def _namesake(name: Hashable, results: list[Hashable]) -> Hashable | None:
 
 
 def _is_limit(name: Hashable) -> bool:
-    return _has(_words(name)[1:], LIMIT) or _has(_words(name)[:-1], LIMIT)
+    """Whether a heading is such as As_LOD. A credit limit is none."""
+    words = _words(name)
+    return len(words) > 1 and (_has(words, _ABBREVIATED) or "detection limit" in " ".join(words))
 
 
 def _stem(name: Hashable) -> set[str]:
     """The words of a heading that name a part. Nd is one, unless it follows another."""
-    known = "|".join([QUALIFIER, LIMIT, _CENSORED, _DETECTED, _FILLER])
+    known = "|".join([_QUALIFIER, LIMIT, _CENSORED, _DETECTED, _FILLER])
     words = _words(name)
     return {word for word in words if not re.fullmatch(known, word)} | ({"nd"} & set(words[:1]))
 

@@ -36,10 +36,13 @@ ERROR = (
 _LIMIT = r"(?:l?lo[dqr]|[ilm]?[dr]l|lld|[mp]ql|[nb]w?g|l[dq]|(?:detection |reporting )?limit)"
 _NON_DETECT = (
     rf"(?:b[dqr]l|bl[dq]|blo[dq]|bmdl|bd|n[/ ]?d|nn|lo[dq]|(?:< ?|below |under )(?:the )?{_LIMIT}"
-    r"|below detection|no[nt][- ]?detect(?:ed|able)?|undetected|tr|trace|未检出|不検出)"
+    r"|below detection|no[nt][- ]?detect(?:ed|able)?|undetected|tr|trace|未检出|不検出|<)"
 )
-_OVER_RANGE = rf"((> ?|above |over )(u(lo)?[dq]l?|{_LIMIT}|max)|(over|above)[- ]?range|adl|tntc)"
+_OVER_RANGE = (
+    rf"((> ?|above |over )(ul|u(lo)?[dq]l?|{_LIMIT}|max)|(over|above)[- ]?(range|limit)|adl|tntc|>)"
+)
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
+_UNDETECTED = r"^<? ?([\d.,]+) ?(UJ?|ND|nd)$"  # a flag, whose case matters: u is for unreliable
 # A limit's figure is the only group that these keep.
 _FIGURE = r"([-+]?[\d.][\d., e+-]*?%?)"
 _STATED = [
@@ -92,7 +95,7 @@ def split(text: pa.Array) -> tuple[Ints, pa.Array]:
     words, found = text.filter(odd), kind[odd]
     if not len(words):
         return kind, text
-    words = pc.replace_substring_regex(words, r"^<? ?([\d.,]+) U$", r"<\1")  # flagged undetected
+    words = pc.replace_substring_regex(words, _UNDETECTED, r"<\1")
     figures = words = pc.utf8_lower(words)
     undotted = pc.replace_substring_regex(words, r"([a-z])\.", r"\1")
     for side, pattern in _STATED if matches(words, r"\d").any() else []:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import option
+from unobserved.core.errors import option, quote_cell
 from unobserved.core.frames import fold
 from unobserved.core.names import name_hint
 from unobserved.numerics.arrays import Floats
@@ -110,6 +110,19 @@ def _apart(code: float, count: int, rest: Floats, others: int) -> bool:
     if (rest % 10 >= 9).mean() > 0.5:  # prices
         return False
     return bool(gap > 3 or (count >= 3 and gap > (0.2 if abs(code) >= 98 else 1)))
+
+
+def limit_remedy(options: Options, log: Log) -> str:
+    """How to declare a laboratory's own marks, which would bias their column as gaps."""
+    if not 0 < len(marks := list(dict.fromkeys(log.marks))) <= 4:
+        return ""
+    below, above = (
+        option(side, [*getattr(options, side), marks[0]]) for side in ("below", "above")
+    )
+    return (
+        f"If {quote_cell(marks[0])} means below a limit, give «{below}», or «{above}» if above one."
+        + " So too for the other words." * (len(marks) > 1)
+    )
 
 
 def missing_remedy(table: pd.DataFrame, options: Options, log: Log) -> str:

@@ -24,8 +24,11 @@ _UNIT = re.compile(
     r"|years|months|days|hours|usd|eur|gbp|(ph )?units?|unitless)"
 )
 _UNITS_LABEL = re.compile(r"#? ?(units?|uom|einheit(en)?|unités?|unidad(es)?|单位)\W*")
-_ABOUT_LABEL = re.compile(
-    r"(tickers?|symbols?|descriptions?|labels?|questions?|(analysis )?method( code)?)\W*"
+_METHOD = r"((analy\w+ )?(method|finish|scheme)( code)?|digest(ion)?)\W*"
+_ABOUT_LABEL = re.compile(rf"(tickers?|symbols?|descriptions?|labels?|questions?)\W*|{_METHOD}")
+_CHEMICALS = re.compile(
+    r"(SiO2|TiO2|Al2O3|Fe2O3|FeO|MnO|MgO|CaO|Na2O|K2O|P2O5|A[gsu]|Ba|C[adoru]|Fe|M[gno]|N[ai]|Pb|Rb"
+    r"|Sr|Ti|Z[nr])([ _(]|$)"
 )
 _SURVEY_TOOL = re.compile(r'\{["\']ImportId["\'].*|Open-Ended Response|Response')
 
@@ -41,6 +44,15 @@ class Header:
 def look_at(grid: Grid, rows: Ints) -> Block:
     """The first of these rows: enough to see what the columns hold."""
     return grid.block(rows[: np.clip(20_000 // len(grid.columns), 30, 200)])
+
+
+def count_chemicals(cells: Iterable[str]) -> int:
+    return sum(bool(_CHEMICALS.match(cell)) for cell in cells)
+
+
+def is_assay(heading: np.ndarray) -> bool:
+    """Whether the cells at the top of a table name several elements or oxides."""
+    return count_chemicals(heading.ravel()) > 2
 
 
 def find_top(grid: Grid, rows: Ints, block: Block) -> int:
@@ -84,8 +96,9 @@ def read_header(
     grid: Grid, rows: Ints, block: Block, top: int, options: Options, log: Log
 ) -> tuple[Header, Ints]:
     """The header whose main row is `rows[top]`, and the rows that lie below it."""
-    text, numbers = block.text, grid.rows[rows[: len(block.text)]].tolist()
     numeric = block[top + 1 :].numeric
+    block = _over_results(block, top, numeric)
+    text, numbers = block.text, grid.rows[rows[: len(block.text)]].tolist()
     first = top - (options.header is None and top > 0 and _continues(text[top - 1], text[top]))
     if options.header is None and first:
         log.notes.append(
@@ -117,6 +130,20 @@ def read_header(
     return Header(names, units, int(grid.widths[rows[first:end]].max()), numeric), rows[end:]
 
 
+def _over_results(block: Block, top: int, numeric: Mask) -> Block:
+    """Move each heading that spans a column of signs and a column of numbers onto the numbers."""
+    start = top + 1 + int(np.argmax(block.number[top + 1 :].any(axis=1)))
+    body, named = block.text[start:], (block.text[top:start] != "").any(axis=0)
+    signs = np.isin(body, ["<", ">"]).any(axis=0)
+    spans = (np.isin(body, ["<", ">", "=", ""]).all(axis=0) & named)[:-1] & (numeric & ~named)[1:]
+    if not (spans & signs[:-1]).any():
+        return block
+    order, left = np.arange(len(named)), np.flatnonzero(spans)
+    order[left], order[left + 1] = left + 1, left
+    cells = (block.text, block.number, block.word)
+    return Block(*(np.vstack([each[:start, order], each[start:]]) for each in cells))
+
+
 def _numbers(cells: Iterable[str]) -> list[str]:
     return list(filter(_PLAIN_NUMBER.fullmatch, cells))
 
@@ -126,9 +153,15 @@ def _distinct(names: Iterable[str]) -> bool:
     return all(names) and len(set(names)) == len(names)
 
 
+def _label(cells: Sequence[str]) -> str:
+    return fold(next(filter(None, cells), ""))
+
+
 def _are_units(cells: Sequence[str], numeric: Mask) -> bool:
-    if _UNITS_LABEL.fullmatch(fold(next(filter(None, cells), ""))):
+    if _UNITS_LABEL.fullmatch(_label(cells)):
         return True
+    if re.fullmatch(_METHOD, _label(cells)):  # whose codes, such as 4A/MS, may look like units
+        return False
     above = [cell for cell in itertools.compress(cells, numeric) if cell]
     units = sum(bool(_UNIT.fullmatch(cell)) and len(cell) < 16 for cell in above)
     return 2 * units > len(above) and set(above) != {"-"}
@@ -179,12 +212,11 @@ def _combine(levels: dict[int, list[str]], numeric: Mask, options: Options, log:
     main = numeric if numeric.any() and not from_tool else np.any(list(levels.values()), axis=0)
     for row, cells in lower:
         words = list(itertools.compress(cells, main))
-        label = fold(next(filter(None, cells), ""))
         if not any(words) and not from_tool:
             names = [cell or name for name, cell in zip(names, cells)]
         elif _distinct(itertools.compress(names, main)):
             phrases = len(words) > 1 and _distinct(words) and all(" " in word for word in words)
-            if not (from_tool or phrases or _ABOUT_LABEL.fullmatch(label)):
+            if not (from_tool or phrases or _ABOUT_LABEL.fullmatch(_label(cells))):
                 _refuse_words(row, names, cells, main, options, log)
             names = [name or cell for name, cell in zip(names, cells)]
         elif _distinct(words) and not from_tool:

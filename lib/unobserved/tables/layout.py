@@ -17,7 +17,9 @@ from unobserved.tables.header import (
     YEAR,
     Header,
     check_names,
+    count_chemicals,
     find_top,
+    is_assay,
     look_at,
     make_distinct,
     read_header,
@@ -29,10 +31,6 @@ from unobserved.tables.writing import unguard
 _NOTE = r"(?i)^([#*†©(]|(sources?|notes?|quelle|copyright|end)\b|\S+ \S+ \S+ \S)"
 _VARIABLES = re.compile(
     r"#? ?((otu|asv|taxon|tax|feature)[ _]?id|otus?|asvs?|taxon|taxa|analytes?|elements?|oxides?)"
-)
-_CHEMICALS = set(
-    "SiO2 TiO2 Al2O3 Fe2O3 FeO MnO MgO CaO Na2O K2O P2O5 Ag As Ba Ca Cd Co Cr Cu Fe Mg Mn Mo Na "  # noqa: SIM905
-    "Ni Pb Rb Sr Ti Zn Zr".split()
 )
 
 
@@ -63,7 +61,7 @@ def find_table(grid: Grid, options: Options, log: Log) -> Table:
     if len(rows) <= top + 1:
         raise InputError("It has a header, and no rows below it.")
     labels = label_columns(block[top + 1 :])
-    limits = limit_rows(grid, rows[top + 1 :], labels, log)
+    limits = limit_rows(grid, rows[top + 1 :], labels, is_assay(block.text[: top + 2]), log)
     if limits or len(rows) < len(block.text):
         rows = rows[~np.isin(rows, list(limits.values()))]
         block = look_at(grid, rows)
@@ -220,9 +218,11 @@ def _check_orientation(header: Header, block: Block, label: int, log: Log) -> No
     labels = block.text[:40, label].tolist()
     if header.numeric[label + 1 :].sum() < 3 or len(set(block.text[:, label])) < len(block.text):
         return
-    chemicals = sum(re.split(r"[ _(]", each)[0] in _CHEMICALS for each in labels)
+    if is_assay(np.array(header.names)):
+        return
     taxa = sum(bool(re.match(r"(?i)(z?otu|asv)[ _]?\d|[dk]__", each)) for each in labels)
-    if _VARIABLES.fullmatch(fold(header.names[label])) or 2 * max(chemicals, taxa) > len(labels):
+    most = 2 * max(count_chemicals(labels), taxa) > len(labels)
+    if most or _VARIABLES.fullmatch(fold(header.names[label])):
         log.problems.append(
             "Its rows seem to be taxa or analytes, and its columns samples. Give "
             f"{option('transpose', True)} to make each sample a row, or "

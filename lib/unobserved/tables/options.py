@@ -35,6 +35,8 @@ class Options:
     sheet: str | int | None = None
     missing: Sequence[str | float] = ()
     missing_in: Mapping[str, Sequence[str | float]] = field(default_factory=dict)
+    below: Sequence[str] = ()
+    above: Sequence[str] = ()
     genuine: Sequence[float] = ()
     text: Sequence[str] = ()
     decimal: str | None = None
@@ -65,7 +67,7 @@ class Options:
         if not isinstance(by_column := given.get("missing_in", {}), Mapping):
             raise InputError("missing_in must map columns to their codes, as in {'age': [99]}.")
         given["missing_in"] = {name: _listed(codes) for name, codes in by_column.items()}
-        for name in given.keys() & {"missing", "genuine", "text", "skip"}:
+        for name in given.keys() & {"missing", "below", "above", "genuine", "text", "skip"}:
             given[name] = _listed(given[name])
         return cls(**given)
 
@@ -97,7 +99,8 @@ class Options:
 
     def words(self) -> set[str]:
         """Every declared code of any column, folded."""
-        return {fold(code) for codes in (self.missing, *self.missing_in.values()) for code in codes}
+        declared = (self.missing, self.below, self.above, *self.missing_in.values())
+        return {fold(code) for codes in declared for code in codes}
 
     def is_text(self, column: str) -> bool:
         return any(fold(name) == fold(column) for name in self.text)
@@ -118,6 +121,8 @@ class Log:
     problems: list[str] = field(default_factory=list)
     #: By column, the words and numbers that may mean missing. One remedy covers them all.
     suspects: dict[str, list[str | float]] = field(default_factory=dict)
+    #: The short words among numbers, or beside them, that may mean past a limit.
+    marks: list[str] = field(default_factory=list)
     #: The measured numbers of each column that is text because it has cells past a limit.
     measured: dict[str, Floats] = field(default_factory=dict)
 

@@ -61,6 +61,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     table : which of the tables that lie one above another
     missing : further codes that mean missing, such as ``[-99, "refused"]``
     missing_in : the same by column, such as ``{"age": [99]}``
+    below, above : words or marks for past a limit, such as ``["X"]``, or ``["L"]`` for ``0.5L``
     genuine : numbers that look like such codes and are not
     text : columns to keep as text, whatever they look like
     decimal : ``"."`` or ``","``
@@ -142,7 +143,7 @@ def _read(path: Path, options: Options, log: Log) -> Reading:
             refuse(log.problems)
         except InputError as error:
             gap = "\n" if len(log.problems) > 1 else " "
-            remedy = codes.missing_remedy(table, options, log)
-            raise InputError(f"{error}{gap}{remedy}".strip()) from None
+            remedies = codes.limit_remedy(options, log), codes.missing_remedy(table, options, log)
+            raise InputError(gap.join(filter(None, [str(error), *remedies]))) from None
     table.attrs |= {name: value for name, value in attrs.items() if value}
     return Reading(path.name, table, log.notes, spelt)

@@ -20,6 +20,10 @@ _LIMITS = {
     r"|mrl|pql|nachweisgrenze|检出限",
     "upper_limits": r"(upper|max(imum|\.)?) (detection )?limits?|udl|ulo[dq]",
 }
+_IN_ASSAYS = {  # elsewhere these may name a sample
+    "limits": r"m?[dr]\.?l|l\.o\.[dqr]|(lower )?detection|lower",
+    "upper_limits": r"upper( detection)?|ul",
+}
 _PLAIN_TOTAL = r"(grand |sub-? ?)?(totals?|sum|summe|gesamt)|insgesamt|totale|合计|总计|小计"
 _TOTAL = f"{_PLAIN_TOTAL}|.+ (sub)?total"
 _STATISTIC = (
@@ -42,12 +46,13 @@ def _labelled(labels: pa.Array, pattern: str) -> Mask:
     return matches(labels, _HEADING.format(pattern))
 
 
-def limit_rows(grid: Grid, rows: Ints, labels: list[int], log: Log) -> dict[str, int]:
+def limit_rows(grid: Grid, rows: Ints, labels: list[int], assay: bool, log: Log) -> dict[str, int]:
     """The rows of lower and upper detection limits, which stand above the samples or below."""
     ends = np.unique(np.r_[rows[:8], rows[-8:]])
     cells = [grid.columns[j].take(ends).to_pylist() for j in labels]
     found = {}
     for kind, pattern in _LIMITS.items():
+        pattern += f"|{_IN_ASSAYS[kind]}" * assay
         heading = re.compile(_HEADING.format(pattern))
         hits = np.array([[bool(heading.match(cell)) for cell in each] for each in cells])
         if not hits.any():

@@ -32,6 +32,8 @@ _ONE_WAY = re.compile(r"[.,](\d\d?|\d{4,})\b|(?<!\d)0[.,]")
 _MONTH = re.compile(r"\d\d?\.(19|20)\d\d\b")
 _FLAG = r"^(.*\d|:)( ?\*+| ?†| [bcdefnpruz]{1,3}| [sBEJ])$"  # as statistical offices and labs use
 _NOT_ONLY_WORDS = r"(?i)^\W*[\d０-９][^/:-]*(e-\d+)?$|[<>(≤≥＜＞]|than |^(true|false)$"
+# Short enough to be a laboratory's mark for a limit, and not one for an infinity or a lost sample.
+_MARK = re.compile(r"(?!(?i:-?inf|-?∞|nss?$|i[./]?s\.?$|lnr))[^\d\s]{1,4}")
 _DASHES = re.compile(r"[-–—?*x]+")
 
 
@@ -65,7 +67,7 @@ def convert(
     witnesses: list[Witness] = []
     for j, (name, cells) in enumerate(spelt.items()):
         typed = None if grid.numbers is None else grid.numbers[:, j]
-        cells, typed = _without_codes(name, cells, typed, options, log)
+        cells, typed = _without_codes(name, _with_signs(name, cells, options), typed, options, log)
         if options.is_text(name):
             values[name] = words(cells)
         elif typed is not None and np.isnan(typed).sum() == cells.null_count:
@@ -113,6 +115,16 @@ def _whole(numbers: Floats) -> np.ndarray:
     """Integers, if all of these are."""
     whole = (np.floor(numbers) == numbers).all() and np.abs(numbers).max() < 2**53
     return numbers.astype(np.int64) if whole else np.ascontiguousarray(numbers)
+
+
+def _with_signs(name: str, cells: pa.Array, options: Options) -> pa.Array:
+    """A column of numbers with < and > for the user's own marks: 0.5L becomes <0.5, and L <."""
+    for sign, marks in (("<", options.below), (">", options.above)):
+        if marks and not options.is_text(name) and matches(cells, r"^[\d.,]+$").any():
+            mark = "|".join(re.escape(str(each)).replace("\\ ", " ") for each in marks)
+            pattern = rf"(?i)^(?:([\d.,]*) ?(?:{mark})|(?:{mark}) ?([\d.,]+))$"
+            cells = pc.replace_substring_regex(cells, pattern, rf"{sign}\1\2")
+    return cells
 
 
 def _without_codes(
@@ -187,7 +199,7 @@ def _survey(
     worded = any(cell[0] != "#" and cell.lower() not in GAPS for cell in cells[:20].to_pylist())
     if worded and not known.any() and not matches(cells, _NOT_ONLY_WORDS).any():
         return _text(name, text, cells, grid, log)
-    flagged = matches(cells, _FLAG)
+    flagged = matches(cells, _FLAG) & ~matches(cells, " nd$")
     kind, figures = split(
         pc.replace_substring_regex(cells, _FLAG, r"\1") if flagged.any() else cells
     )
@@ -279,6 +291,8 @@ def _refuse_strays(column: _Numeric, stray: Mask, grid: Grid, options: Options, 
         f"{others}. Correct the cell, or give {option('text', [*options.text, name])} if the "
         "column holds labels."
     )
+    marks = [re.sub(r" ?[.,]?\d[\d.,]* ?", "", cell) for cell in found[:200]]
+    log.marks += [mark for mark in marks if _MARK.fullmatch(mark) and not NO_ANSWER.match(mark)]
     # A cell such as "about 5" says something, and making it a gap would bias the column.
     if len(found) <= 8 and not matches(column.cells.filter(stray), r"\d").any():
         log.suspects.setdefault(name, []).extend(found)
