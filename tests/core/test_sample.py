@@ -33,6 +33,7 @@ def test_a_group_id_is_used_only_if_its_rows_are_alike():
     schools = uo.example("hsb_schools")
     with pytest.warns(DataWarning, match="'school' is used as the cluster"):
         assert read_sample(schools, **AUTO).names == {"cluster": "school"}
+        assert read_sample(schools[["school", "minority"]], **AUTO).names == {"cluster": "school"}
     shuffled = schools.assign(school=np.random.default_rng(0).permutation(schools["school"]))
     assert read_sample(shuffled, **AUTO).names == {}
     assert read_sample(schools, **AUTO, taken=["school"]).names == {}

@@ -1,4 +1,5 @@
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -154,3 +155,16 @@ def test_drawn_categories_are_summarised():
     assert tidy.column.tolist() == ["x", "g"]
     assert (tidy.level[1], *tidy.estimate) == ("b", 2, pytest.approx(2 / 3))
     assert "3 completed tables, each with 2 cells drawn" in repr(done)
+
+
+def test_nullable_columns_can_be_fitted_and_a_warning_comes_once(twins):
+    tables = [t.assign(high=(t.x > 0).astype("boolean"), k=t.k.astype("Int64")) for t in twins]
+
+    def fit(table):
+        warnings.warn("alike", stacklevel=1)
+        return smf.ols("k ~ high", table)
+
+    with pytest.warns(UserWarning, match="alike") as caught:
+        pooled = Imputations(tables, twins.imputed).pool(fit)
+    assert len(caught) == 1
+    assert pooled.estimate["Intercept"] == pytest.approx(twins[0].query("x <= 0").k.mean())

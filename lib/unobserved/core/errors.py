@@ -7,7 +7,8 @@ import difflib
 import numbers
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +49,15 @@ def warn(message: str, category: type[UnobservedWarning] = DataWarning) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Around many like fits: pass on each different warning once, when they are done."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for each in {(each.category, str(each.message)): each for each in caught}.values():
+        warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
 
 
 def refuse(problems: Iterable[str]) -> None:

@@ -248,9 +248,15 @@ def _others(table: pd.DataFrame, name: Any, rows: Ints) -> Iterator[Floats]:
         if cells.dtype.kind in "fiub":
             yield cells.rank().to_numpy(dtype=float, na_value=np.nan)
         elif cells.dtype != np.dtype(object) or pd.api.types.infer_dtype(cells) == "string":
-            codes = cells.factorize()[0]
-            commonest = np.bincount(codes[codes >= 0], minlength=1).argmax()
-            yield np.where(codes < 0, np.nan, codes == commonest)
+            yield commonest_level(cells)
+
+
+def commonest_level(cells: pd.Series) -> Floats:
+    """A category as a number: 1 for its commonest value, 0 for the rest, and NaN for a gap."""
+    codes = cells.factorize()[0]
+    return np.where(
+        codes < 0, np.nan, codes == np.bincount(codes[codes >= 0], minlength=1).argmax()
+    )
 
 
 def _explained(series: Floats, weights: Floats, *, degree: int) -> float:

@@ -19,7 +19,7 @@ import pandas as pd
 
 from unobserved.core.columns import Columns, Kinds
 from unobserved.core.errors import InputError, listing, option, warn
-from unobserved.core.evidence import FEW_GROUPS, one_way
+from unobserved.core.evidence import FEW_GROUPS, commonest_level, one_way
 from unobserved.core.frames import find_column, row_name, to_numbers
 from unobserved.core.levels import read_levels
 from unobserved.core.names import name_hint
@@ -120,7 +120,7 @@ def read_sample(
 
     Each may be `AUTO`, which passes over the `responses` and the columns `taken` by a model, and
     says what it chose. A cluster is then a group id whose rows are alike in the `responses`, by
-    default all quantities.
+    default all that can be modelled.
     """
     names: dict[str, Any] = {"weights": weights, "cluster": cluster, "strata": strata}
     if not all(isinstance(name, Hashable) for name in names.values()):
@@ -131,9 +131,7 @@ def read_sample(
         names |= {role: found.get(role) for role in unset}
     names = {role: find_column(table, n, what=what) for role, n in names.items() if n is not None}
     codes = {
-        role: _group_codes(table[names[role]])
-        for role in ("cluster", "strata")
-        if role in names
+        role: _group_codes(table[names[role]]) for role in ("cluster", "strata") if role in names
     }
     if "strata" in codes and (codes["strata"] < 0).any():
         raise InputError(
@@ -160,8 +158,9 @@ def read_sample(
             )
         if (sizes == 1).any():
             warn(
-                f"Strata of {names['strata']!r} with a single cluster ({(sizes == 1).sum():,}) are "
-                "compared with the mean of all clusters, which errs on the wide side."
+                f"In the {what}, strata of {names['strata']!r} with a single cluster "
+                f"({(sizes == 1).sum():,}) are compared with the mean of all clusters, which errs "
+                "on the wide side."
             )
     return sample
 
@@ -209,7 +208,7 @@ def _find_design(
             found["weights"] = likely[0], columns[likely[0]].evidence
     named = {name_hint(str(name)): name for name in reversed(groups)}
     if "strata" in roles and "stratum" in named and not table[named["stratum"]].hasnans:
-        found["strata"] = named["stratum"], columns[named["stratum"]].evidence
+        found["strata"] = named["stratum"], "named as the stratum"
     if (
         "cluster" in roles
         and "psu" in named
@@ -218,8 +217,9 @@ def _find_design(
         found["cluster"] = named["psu"], "named as the sampling unit"
     elif "cluster" in roles and (groups := [n for n in groups if n != named.get("stratum")]):
         if measured is None:
-            measured = [name for name in columns if columns[name].quantity]
-        values = to_numbers(table[measured[:: 1 + len(measured) // 20]])
+            measured = [name for name in columns if columns[name].modelled]
+        some = measured[:: 1 + len(measured) // 20]
+        values = [_as_number(table[name], columns[name].quantity) for name in some]
         effects = {name: _design_effect(table[name], values) for name in groups}
         if effects[best := max(effects, key=effects.__getitem__)] > 1.1:
             found["cluster"] = best, "its rows are clearly alike"
@@ -228,13 +228,17 @@ def _find_design(
     return {role: name for role, (name, _) in found.items()}
 
 
-def _design_effect(labels: pd.Series, values: Floats) -> float:
+def _as_number(cells: pd.Series, quantity: bool) -> Floats:
+    return to_numbers(cells.to_frame())[:, 0] if quantity else commonest_level(cells)
+
+
+def _design_effect(labels: pd.Series, values: list[Floats]) -> float:
     """The most that clustering by `labels` clearly multiplies the variance of a column's mean."""
     codes = _group_codes(labels)
     effects = [1.0]
-    for column in values.T:
+    for column in values:
         ratio, p_value, _, sizes = one_way(codes, column)
-        if p_value < 0.01 / values.shape[1] and len(sizes) >= FEW_GROUPS:
+        if p_value < 0.01 / len(values) and len(sizes) >= FEW_GROUPS:
             correlation = (ratio - 1) / (ratio - 1 + sizes.mean())
             effects.append(1 + correlation * (sizes @ (sizes - 1)) / np.isfinite(column).sum())
     return max(effects)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import InputError, listing
+from unobserved.core.errors import InputError, each_warning_once, listing
 from unobserved.core.frames import to_numbers
 from unobserved.core.levels import find_gaps
 from unobserved.core.result import Result
@@ -75,7 +75,8 @@ class Imputations(Result):
         or a result of this package: ``pool(lambda table: smf.ols("y ~ x", table).fit())``.
         Every fit must use all the rows that it is given, and as many as the others.
         """
-        fits = [read_analysis(fit(table.copy(deep=False)), table) for table in self]
+        with each_warning_once():
+            fits = [read_analysis(fit(_for_formulas(table)), table) for table in self]
         if dropped := max(each.dropped for each in fits):
             gappy = [name for name, column in self.tables[0].items() if column.hasnans]
             cause = f"{listing(gappy)} still has gaps" if gappy else "a term is undefined in them"
@@ -179,6 +180,16 @@ class DrawnTables(Sequence[pd.DataFrame]):
             values[rows] = self.draws[name][chosen]
             completed[name] = pd.Series(values, completed.index, copy=False)
         return completed
+
+
+def _for_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """A copy in which full columns of pandas' nullable types are NumPy's, as statsmodels needs."""
+    plain = {
+        name: dtype.numpy_dtype
+        for name, dtype in table.dtypes.items()
+        if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype") and not table[name].hasnans
+    }
+    return table.astype(plain) if plain else table.copy(deep=False)
 
 
 def with_values(table: pd.DataFrame, columns: Sequence[Hashable], values: Floats) -> pd.DataFrame:

@@ -106,8 +106,8 @@ def claims_table(claims: Iterable[Sequence[Any]]) -> pd.DataFrame:
         for each in bases:
             check_choice("A claim's basis", each, _BASES)
         tested = ", ".join(_BASES[each] for each in bases).capitalize()
-        rows.append((said, found, tested or None, Prose(f"**{_VERDICTS[verdict]}**")))
-    titles = ["The source's claim (its figures are quoted)", "This run", "Evidence", "Verdict"]
+        rows.append((said, Prose(f"**{_VERDICTS[verdict]}**"), found, tested or None))
+    titles = ["The source's claim (its figures are quoted)", "Verdict", "This run", "Evidence"]
     return pd.DataFrame(rows, columns=titles, dtype=object).dropna(axis=1, how="all")
 
 
