@@ -49,7 +49,10 @@ def test_a_link_is_inferred_only_if_common_variables_bear_each_other_out(pulls, 
         return x.join(pd.DataFrame(answers).add_prefix(prefix))
 
     left, right = file("b", np.abs(pulls)), file("m", pulls)
-    added = uo.fuse(left, right).conditional - uo.fuse(left, right, method="joint").conditional
+    fit = uo.fuse(left, right)
+    added = fit.conditional - uo.fuse(left, right, method="joint").conditional
+    assert fit.agreement == pytest.approx(2 / 3 if trusted else 0, abs=0.02)
+    assert ("is inferred" if trusted else "add none") in fit.describe()
     assert (added > 0.01).all(axis=None) if trusted else (added.abs() < 1e-9).all(axis=None)
 
 

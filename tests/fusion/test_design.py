@@ -45,7 +45,7 @@ def test_a_weight_with_an_opaque_name_is_refused_and_each_remedy_works(files, na
         t.assign(**{name: mean * t["age"] / 49 * rng.gamma(9, 1 / 9, len(t))})
         for name, t in zip(names, files)
     )
-    with pytest.raises(uo.InputError, match=f"'{names[1]}' may be a survey weight.*kinds="):
+    with pytest.raises(uo.InputError, match=f"'{names[1]}' may hold survey weights.*kinds="):
         uo.fuse(left, right)
     declared = uo.fuse(left, right, kinds=dict.fromkeys(names, "weight"))
     pd.testing.assert_frame_equal(declared.joint, uo.fuse(left, right, weights=names).joint)

@@ -14,6 +14,14 @@ who answered both (`pooled`). Its intervals include the doubt that remains.
 
 `fuse` is the one call, and `Fusion` its result. `hobbies`, `bmrb_twin` and `simulate` give complete
 surveys to split, so that a fusion can be scored; `study` runs such experiments.
+
+The files, in the order in which `fit` uses them:
+
+    reading    roles, targets, common, curves, data
+    models     logit (by quasinewton), full_bayes, learners, models
+    estimates  methods; prior, joint_rows and pooled; pairwise (λ); hotdeck
+    intervals  uncertainty, resampling, tables
+    result     diagnostics; audiences and media; records and fidelity (the fused file)
 """
 
 from unobserved.fusion.fit import fuse

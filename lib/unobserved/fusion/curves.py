@@ -77,14 +77,14 @@ def choose_knots(
     finest = shapes[-1]
     line = np.array([np.ones(len(finest)), (finest - finest.mean()) / finest.std()])
     bases = [line, *(hats(finest, knots).astype(float) for knots in shapes)]
+    answers = [block.y[:, at - block.rows.start] for block, at in zip(blocks, rows)]
     fits = np.hstack(
         [
-            _chi_squares(hats(numbers[at], finest), block.y[:, at - block.rows.start], w, bases)
-            for block, at in zip(blocks, rows)
-            for w in [weights[at]]
+            _chi_squares(hats(numbers[at], finest), y, weights[at], bases)
+            for y, at in zip(answers, rows)
         ]
     )
-    for coarse in range(outlying, len(bases)):
+    for coarse in range(1 if outlying else 0, len(bases)):  # outliers would rule the line
         gains = (fits[coarse + 1 :] - fits[coarse]).clip(0)
         df = np.array([max(len(basis) - len(bases[coarse]), 1) for basis in bases[coarse + 1 :]])
         each = special.chdtrc(df, gains.max(axis=1)) * fits.shape[1]

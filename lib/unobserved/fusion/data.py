@@ -62,13 +62,13 @@ class Surveys:
         units. Where labels agree only by chance, joining the clusters costs little.
         """
         labels: dict[str, list[Any]] = {"cluster": [], "strata": []}
-        for side, rows in self.files.items():
+        for side, table in self.tables.items():
             names = self.samples[side].names
+            # A file with no design is a stratum, and a row with no cluster is its own.
+            default = {"cluster": None, "strata": None if "cluster" in names else f"{side} file"}
             for role, parts in labels.items():
-                cells = self.tables[side][names[role]] if role in names else None
-                parts.append(np.full(rows.stop - rows.start, None) if cells is None else cells)
-            if not names.keys() & labels.keys():
-                labels["strata"][-1][:] = f"the {side} file"
+                filler = np.full(len(table), default[role], object)
+                parts.append(table[names[role]] if role in names else filler)
         cluster, strata = (_codes(parts) for parts in labels.values())
         cluster[cluster < 0] = cluster.max() + 1 + np.arange(np.sum(cluster < 0))
         strata = pd.factorize(strata)[0]
@@ -155,7 +155,7 @@ def _targets(roles: Roles, side: str) -> Iterator[Question]:
         gaps = pd.Series(np.nan, index=both.index)
         extras = [[(gaps if m is None else both[m]).rename(n)] for n, m in zip(names, there)]
     for name, extra in zip(names, extras):
-        parts = [found.table[name], *extra][:: 1 if side == "left" else -1]
+        parts = [found.table[name], *extra] if side == "left" else [*extra, found.table[name]]
         yield Question(parts, [found[name]], name in found.declared)
 
 

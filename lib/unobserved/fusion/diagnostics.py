@@ -124,18 +124,15 @@ def _design_effect(surveys: Surveys, variable: CommonVariable) -> float:
 def describe_targets(fit: SideModel) -> pd.DataFrame:
     """Each label's mean, gaps, and the share of its variance that the common variables explain."""
     block, mean = fit.block, fit.logits.mean
-    squares = np.zeros(len(mean))
-    for rows in chunks(block.rows):
-        squares += fit.residuals(rows, mean[:, None])[0] ** 2 @ fit.weights[rows]
     with np.errstate(divide="ignore", invalid="ignore"):
-        unexplained = fit.spread**2 / (1 - fit.leverage) / (squares / fit.logits.answered)
+        unexplained = fit.spread**2 / (1 - fit.leverage) / fit.variance
     return pd.DataFrame(
         {
             "target": block.labels,
             "kind": block.kind,
             "mean": block.each("centre") + block.each("scale") * mean,
             "missing": (1 - fit.logits.answered / fit.basis.sums[0]).round(12).clip(0),
-            "explained": np.where(squares > 1e-12, (1 - unexplained).clip(0), np.nan),
+            "explained": np.where(fit.variance > 1e-12, (1 - unexplained).clip(0), np.nan),
             "separated": fit.logits.separated,
         }
     )
@@ -170,21 +167,21 @@ def calibrate(fit: SideModel) -> pd.DataFrame:
 def weigh_variables(models: Models) -> pd.DataFrame:
     """What is lost without each common variable, by least squares on the design of each side."""
     surveys, sides = models.surveys, (models.left, models.right)
-    products = [_cross_products(model, surveys.design.x) for model in sides]
-    gram = (products[0][0] + products[1][0]) / 2
-    covariance = gram - np.outer(gram[0], gram[0])
+    covariance = (models.left.basis.covariance + models.right.basis.covariance) / 2
 
     def fit(kept: Ints) -> tuple[Floats, Floats]:
         """Each side's mean adjusted R², and the correlations between the sides that x explains."""
         square, slopes, shares = np.ix_(kept, kept), [], []
-        for model, (xx, xy) in zip(sides, products):
-            coef, _, rank, _ = linalg.lstsq(xx[square], xy[kept], 1e-7, lapack_driver="gelsy")
-            chance = min((rank - 1) / effective_size(model.weights[model.block.rows]), 0.5)
-            shares.append((np.sum(coef * xy[kept], axis=0).mean() - chance) / (1 - chance))
+        for model in sides:
+            xx = model.basis.covariance
+            xy = xx[kept] @ model.logits.linear.T / np.sqrt(model.variance + 1e-12)
+            coef, _, rank, _ = linalg.lstsq(xx[square], xy, 1e-7, lapack_driver="gelsy")
+            chance = min(rank / effective_size(model.weights[model.block.rows]), 0.5)
+            shares.append((np.sum(coef * xy, axis=0).mean() - chance) / (1 - chance))
             slopes.append(coef)
         return np.array(shares), slopes[0].T @ covariance[square] @ slopes[1]
 
-    terms, records = np.arange(len(gram)), []
+    terms, records = np.arange(len(covariance)), []
     shares, links = fit(terms)
     for variable, span in zip(surveys.variables, surveys.design.spans):
         (others, without), (alone, _) = fit(np.delete(terms, span)), fit(np.r_[0, terms[span]])
@@ -193,15 +190,3 @@ def weigh_variables(models: Models) -> pd.DataFrame:
         record |= dict(zip(["left_unique", "right_unique"], (shares - others).clip(0)))
         records.append(record | {"effect": np.sqrt(np.mean((links - without) ** 2))})
     return pd.DataFrame(records).sort_values("effect", ascending=False, ignore_index=True)
-
-
-def _cross_products(model: SideModel, x: np.ndarray) -> tuple[Floats, Floats]:
-    """The design's mean products with itself, and with a side's standardised answers."""
-    yy = np.full(len(model.block.y), 1e-9)
-    xx, xy = np.zeros((len(x), len(x))), np.zeros((len(x), len(yy)))
-    for rows in chunks(model.block.rows):
-        y, w = model.residuals(rows, model.logits.mean[:, None])[0], model.weights[rows]
-        xx += (x[:, rows] * w) @ x[:, rows].T
-        xy += (x[:, rows] * w) @ y.T
-        yy += y**2 @ w
-    return xx / xx[0, 0], xy / np.sqrt(yy * model.logits.answered)

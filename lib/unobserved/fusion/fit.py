@@ -169,15 +169,7 @@ def fuse(
     prior = DependencePrior().scaled(rho / USUAL_RHO if both is None else 1)
     estimation = chosen.estimate(models, MethodOptions(prior, alpha, imputations, level, rng))
     tables = Tables(models, estimation, draws, seed)
-    for block, divisors, undefined in zip(
-        (surveys.left, surveys.right), tables.divisors, ("lift is", "conditional and lift are")
-    ):
-        if np.isnan(divisors).any():
-            warn(
-                f"{listing(block.labels[np.isnan(divisors)])} is never chosen, or has negative "
-                f"values, so its {undefined} undefined and left empty. For an amount, read the "
-                "correlation."
-            )
+    _warn_undefined(tables)
     conditional, joint, lift = (tables.frame(tables.table(name)) for name in Tables.NAMES)
     return Fusion(conditional, joint, lift, method, level, rho, draws, tables, notes)
 
@@ -192,3 +184,16 @@ def _check_method(method: str, learner: Any, both: object) -> None:
         )
     if METHODS[method].classes is not None and learner != "logit":
         raise InputError(f"The {method} method uses donors, not a learner. Leave learner out.")
+
+
+def _warn_undefined(tables: Tables) -> None:
+    blocks = tables.models.left.block, tables.models.right.block
+    for block, divisors, what in zip(blocks, tables.divisors, ("lift", "conditional or lift")):
+        signed = block.each("least") < 0
+        if (unchosen := np.isnan(divisors) & ~signed).any():
+            warn(f"{listing(block.labels[unchosen])} is never chosen, so it has no {what}.")
+        if signed.any():
+            warn(
+                f"{listing(block.labels[signed])} has negative values, so it has no {what}. "
+                "Read its correlation instead."
+            )

@@ -28,9 +28,9 @@ class JointRows:
     def of(cls, models: Models) -> Self:
         sides, rows = (models.left, models.right), models.surveys.both
         if rows.start == rows.stop:
-            eyes = [np.eye(len(side.standardised.label)) for side in sides]
-            zeros = np.zeros((len(eyes[0]), len(eyes[1])))
-            return cls(zeros, zeros, 0.0, (eyes[0], eyes[1]), (0 * eyes[0], 0 * eyes[1]))
+            p, q = (len(side.standardised.label) for side in sides)
+            nothing, controls = np.zeros((p, q)), (np.zeros((p, p)), np.zeros((q, q)))
+            return cls(nothing, nothing, 0.0, (np.eye(p), np.eye(q)), controls)
         (b, seen_b), (m, seen_m), w = joint_residuals(models)
         (root_b, control_b), (root_m, control_m) = (
             _noise(sides[0], b, seen_b, w),

@@ -61,8 +61,17 @@ class SideModel:
             pairs += (seen * self.weights[rows]) @ seen.T if self.block.has_gaps else root @ root
         return sums / np.maximum(pairs, 1e-300)
 
+    @cached_property
+    def variance(self) -> Floats:
+        """Of each label's answers."""
+        squares = np.zeros(len(self.block.y))
+        for rows in chunks(self.block.rows):
+            squares += self.residuals(rows, self.logits.mean[:, None])[0] ** 2 @ self.weights[rows]
+        return squares / self.logits.answered
+
     @property
     def spread(self) -> Floats:
+        """The standard deviation of each label's residuals."""
         return np.sqrt(np.diag(self.covariance))
 
     @cached_property
@@ -128,17 +137,17 @@ class Models:
                 spreads += (
                     np.sqrt(left.block.variance(b, left.spread)) * weights[rows]
                 ) @ deviations.T
-            media, w = m.astype(np.float32), weights[rows].astype(np.float32)
+            b, m, w = (each.astype(np.float32) for each in (b, m, weights[rows]))
             for label, chance in enumerate(b):
-                together[label] += np.minimum(chance.astype(np.float32), media) @ w
-                apart[label] += np.minimum((1 - chance).astype(np.float32), media) @ w
+                together[label] += np.minimum(chance, m) @ w
+                apart[label] += np.minimum(1 - chance, m) @ w
         below, above = joint - (self.moments[0, 1:] - apart), together - joint
         return np.where(amounts, spreads, below.clip(0)), np.where(amounts, spreads, above.clip(0))
 
 
 def with_ones(*values: np.ndarray, first: float = 1.0) -> Floats:
     """(labels, rows) values under a row of ones, which carries the margins through a product."""
-    return np.vstack([np.full(values[0].shape[1], first), *values])
+    return np.vstack([np.full(values[0].shape[1], first, values[0].dtype), *values])
 
 
 def effective_size(weights: Floats) -> float:

@@ -74,7 +74,7 @@ class _Posterior:
             observed = rows.adjusted(self.mean)
             self._update(self._rotate(observed))
         usual = _TIES / _TIE_CHANCES[1] * suggestions.scales**2
-        ties = prior.spread**2 * np.array([0 * usual, usual, 0 * usual + _CLOSE_TIE**2])
+        ties = prior.spread**2 * np.array(np.broadcast_arrays(0, usual, _CLOSE_TIE**2))
         tie, variance = _ties(observed - self.mean, rows.precision, ties)
         # That R is 0 is judged on all pairs together, which one close tie hardly sways.
         close = np.abs(tie) * np.sqrt(rows.precision) > 3
@@ -165,6 +165,11 @@ class PooledDependence:
         for part in chunks(slice(0, draws), 50):
             errors[part] = self._covariances(self._posterior.errors(places[part], rng))
         return errors
+
+    @property
+    def agreement(self) -> float:
+        """How far the common variables bear each other out: the prior's t."""
+        return self._suggestions.trust if self._varies else 0.0
 
     @property
     def _varies(self) -> bool:

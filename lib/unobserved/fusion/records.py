@@ -12,7 +12,7 @@
    donors' answers covary with x and with e_m as the models say.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -108,19 +108,23 @@ class Matcher:
         units = self.models.left.standardised
         return spectral(units.correlation, lambda d: d.clip(0.1) ** -0.5) @ units.forward
 
-    def _whitened(self, side: str, *, fitted: bool, residuals: bool) -> Singles:
-        """(rows, coordinates) of a file's fitted left answers, their residuals, or the sum."""
-        model, parts = self.models.left, []
-        for rows in chunks(self.models.surveys.files[side]):
-            mean = model.predict(rows)
-            values = fitted * (mean - model.logits.mean[:, None])
-            values += model.residuals(rows, mean)[0] if residuals else 0
-            parts.append((values.T @ self._whitener.T).astype(np.float32))
-        return np.concatenate(parts)
+    def _whitened(self, side: str, answers: Callable[[slice], Floats]) -> Singles:
+        """(rows, coordinates) of some left `answers` on a file's rows."""
+        runs = chunks(self.models.surveys.files[side])
+        return np.vstack([answers(rows).T @ self._whitener.T for rows in runs], dtype=np.float32)
+
+    def _fitted(self, side: str) -> Singles:
+        model = self.models.left
+        return self._whitened(side, lambda rows: model.predict(rows) - model.logits.mean[:, None])
+
+    @cached_property
+    def _residuals(self) -> Singles:
+        return self._whitened("left", lambda rows: self.models.left.residuals(rows)[0])
 
     @cached_property
     def _answers(self) -> Singles:
-        return self._whitened("left", fitted=True, residuals=True)
+        """The donors' own, with the model's expectation for a gap."""
+        return self._fitted("left") + self._residuals
 
     @cached_property
     def _known(self) -> Singles:
@@ -139,8 +143,9 @@ class Matcher:
         return np.hstack(parts)
 
     def _expected(self, weights: Floats, error: Floats | None) -> Singles:
+        """p_b(x) + R C_m⁻¹ e_m for each recipient, whitened."""
         models, estimation, surveys = self.models, self.estimation, self.models.surveys
-        expected = self._whitened("right", fitted=True, residuals=False)
+        expected = self._fitted("right")
         shift = np.zeros_like(models.moments[1:, 1:]) if error is None else error
         if estimation.shifted:
             shift = shift + covariances(estimation.moments) - covariances(models.moments)
@@ -150,9 +155,7 @@ class Matcher:
         if error is not None:  # to first order, the left model as fitted to the bootstrap's weights
             left, basis = surveys.files["left"], models.left.basis
             change = (weights - surveys.weights[left]).astype(np.float32)[:, None]
-            score = surveys.design.x[:, left] @ (
-                change * self._whitened("left", fitted=False, residuals=True)
-            )
+            score = surveys.design.x[:, left] @ (change * self._residuals)
             coef = (basis.axes.T @ (basis.axes @ score) / basis.sums[0]).astype(np.float32)
             expected += surveys.design.x[:, surveys.files["right"]].T @ coef
         return expected
@@ -239,16 +242,15 @@ def _features(surveys: Surveys) -> Singles:
 
 def _outputs(models: Models, rows: Ints) -> Floats:
     """What the tree predicts: each answer, an amount's rank and whether it is 0, and any gaps."""
-    block, columns = models.left.block, []
-    for target, span in zip(block.targets, block.spans):
-        y = pd.DataFrame(block.y[span, rows].T)
-        if target.kind == "continuous":
-            zero = np.float32(-target.centre / target.scale)
-            y = pd.concat([y.rank(), y.eq(zero).mask(y.isna()).astype(float)], axis=1)
-        columns += [y.fillna(y.mean()).fillna(0).to_numpy(float), y.iloc[:, :1].isna().to_numpy()]
-    outputs = np.hstack(columns)
-    outputs = outputs[:, np.ptp(outputs, axis=0) > 0]
-    outputs = (outputs - outputs.mean(axis=0)) / outputs.std(axis=0)
+    block = models.left.block
+    y, amounts = block.y[:, rows], block.continuous
+    gaps, zero = np.isnan(y), (-block.each("centre") / block.each("scale")).astype(np.float32)
+    zeros = np.where(gaps, np.nan, y == zero[:, None])[amounts]
+    y[amounts] = pd.DataFrame(y[amounts].T).rank().to_numpy().T
+    outputs = np.vstack([y, zeros, gaps[[span.start for span in block.spans]]], dtype=float)
+    outputs = outputs[np.fmax.reduce(outputs, axis=1) > np.fmin.reduce(outputs, axis=1)].T
+    outputs = np.nan_to_num(outputs - np.nanmean(outputs, axis=0))
+    outputs /= outputs.std(axis=0)
     if outputs.shape[1] > _TREE_OUTPUTS:  # keep the directions that x explains best
         explained = models.left.basis.axes @ (models.surveys.design.x[:, rows] @ outputs)
         outputs = outputs @ np.linalg.svd(explained, full_matrices=False)[2][:_TREE_OUTPUTS].T

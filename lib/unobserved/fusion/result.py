@@ -18,6 +18,7 @@ from unobserved.fusion.fidelity import compare_fused
 from unobserved.fusion.methods import METHODS
 from unobserved.fusion.models import SideModel
 from unobserved.fusion.pairwise import Pairwise
+from unobserved.fusion.pooled import PooledDependence
 from unobserved.fusion.records import Matcher, added_names, fused_file
 from unobserved.fusion.tables import Tables
 from unobserved.fusion.uncertainty import IndependenceTest, independence_test
@@ -69,6 +70,15 @@ class Fusion(Result):
     def assumes_independence(self) -> bool:
         """Whether the estimates assume conditional independence. The intervals never do."""
         return not self._tables.estimation.shifted
+
+    @property
+    @single_threaded
+    def agreement(self) -> float:
+        """How far the common variables agree on the link between the sides, from 0 to 1.
+
+        It scales the dependence that is inferred from the two files. At 0 none is.
+        """
+        return PooledDependence(self._tables.models).agreement
 
     @property
     def converged(self) -> bool:
@@ -164,7 +174,12 @@ class Fusion(Result):
                 "Estimates assume that the sides are independent given the common variables."
             )
         elif "both" not in sizes:
-            said.append("The dependence between the sides is inferred, as nobody answered both.")
+            said.append(
+                "The dependence between the sides is inferred, as nobody answered both."
+                if self.agreement
+                else "Nobody answered both, and the common variables do not agree on a link "
+                "between the sides, so the estimates add none."
+            )
         if self.unused:
             said.append(f"Not used: {listing(self.unused)}.")
         said += self._notes[:3]

@@ -62,6 +62,7 @@ def assign_roles(
     )
     taken |= {fold(name) for name in chosen}
 
+    # What the user has not named: each file's columns, by their name in any case.
     free = {side: {fold(n): n for n in files[side] if fold(n) not in taken} for side in targets}
     unused: dict[Hashable, str] = {}
     for side, names in free.items():
@@ -74,11 +75,10 @@ def assign_roles(
     else:
         unused |= dict.fromkeys(shared, "in both files, but not common")
     if not chosen:
-        raise InputError(
-            "The files need a common variable, such as age, under one name in both."
-            + (f" Left out: {listing(unused)}. If one of them is, say so in kinds." * bool(unused))
-        )
-    guessed = common is None or len(named) < 2
+        need = "The files need a common variable, such as age, under one name in both."
+        hint = f" Left out: {listing(unused)}. If one of them is, say so in kinds."
+        raise InputError(need + hint if unused else need)
+    guessing = common is None or len(named) < 2
     for side, other in (("left", "right"), ("right", "left")):
         own = [n for key, n in free[side].items() if key not in free[other] and n not in unused]
         if not named.setdefault(side, own):
@@ -95,15 +95,9 @@ def assign_roles(
         samples[side] = _sample(found, options, taken, named.get(side, named["left"]), side)
     used = {fold(name) for sample in samples.values() for name in sample.names.values()}
     unused = {name: why for name, why in unused.items() if fold(name) not in used}
-    for side in free if guessed else ():
-        found = columns[side]
-        left_out = [n for n in free[side].values() if fold(n) not in used and not found[n].modelled]
-        found.refuse_unsure(left_out)
-        # Nobody expects a serial number or an empty column among the targets.
-        doubted = [
-            n for n in left_out if found[n].kind not in ("row id", "empty") or not found[n].sure
-        ]
-        found.warn_left_out(doubted, of="the fusion")
+    if guessing:
+        for side, names in free.items():
+            _warn_left_out(columns[side], [n for key, n in names.items() if key not in used])
     return Roles(columns, chosen, named, samples, {str(n): why for n, why in unused.items()})
 
 
@@ -172,6 +166,14 @@ def _refuse_unfit(columns: dict[str, Columns], named: dict[str, list[Hashable]])
     refuse(problems)
 
 
+def _warn_left_out(found: Columns, names: list[Hashable]) -> None:
+    """But nobody expects a serial number, an empty column or their own choice among the targets."""
+    left_out = [found[n] for n in names if not found[n].modelled and n not in found.declared]
+    found.refuse_unsure(each.name for each in left_out)
+    doubted = [each for each in left_out if each.kind not in ("row id", "empty") or not each.sure]
+    found.warn_left_out([each.name for each in doubted], of="the fusion")
+
+
 def _refuse_possible_weights(
     files: list[tuple[Columns, Iterable[Hashable], list[Hashable]]],
 ) -> None:
@@ -186,11 +188,11 @@ def _refuse_possible_weights(
         example = own if len(own) > 1 else example
     if doubts:
         choice = f" and choose one, as in {option('weights', example[-1])}" if example else ""
+        why = "; ".join(dict.fromkeys(doubts.values()))
+        yes, no = (option("kinds", dict.fromkeys(doubts, kind)) for kind in ("weight", "amount"))
         raise InputError(
-            f"{listing(doubts)} may be a survey weight ({'; '.join(dict.fromkeys(doubts.values()))}"
-            f"), and weighting would change the answers. If so, use "
-            f"{option('kinds', dict.fromkeys(doubts, 'weight'))}{choice}. If not, use "
-            f"{option('kinds', dict.fromkeys(doubts, 'amount'))}."
+            f"{listing(doubts)} may hold survey weights ({why}), and weighting would change the "
+            f"answers. If so, use {yes}{choice}. If not, use {no}."
         )
 
 

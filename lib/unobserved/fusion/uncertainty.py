@@ -52,10 +52,11 @@ def sampling_errors(
     """
     surveys, left, right = models.surveys, models.left, models.right
     x, units = surveys.design.x, merge_clusters(surveys.sample, about, rng)
+    # Each unit's part in the moments, and in the total weight that divides each of their columns.
     totals = np.zeros((units.merged.rows, *moments.shape), np.float32)
     counts = np.zeros((len(totals), 1, moments.shape[1]), np.float32)
     averaged = surveys.rows if filled is None else surveys.right.rows
-    total = surveys.weights[averaged].sum()
+    total = float(surveys.weights[averaged].sum())
     population = sum(x[:, rows] @ surveys.weights[rows] for rows in chunks(averaged)) / total
 
     def influence(model: SideModel, rows: slice, mean: Floats) -> Floats:
@@ -63,12 +64,15 @@ def sampling_errors(
         z = model.basis.axes.astype(np.float32) @ x[:, rows]
         leverage = surveys.weights[rows] * np.einsum("tr,tr->r", z, z) / model.basis.sums[0]
         factor = (model.basis.axes @ population) @ z / np.sqrt(1 - leverage.clip(0, _MOST_LEVERAGE))
-        residuals = model.residuals(rows, mean)[0] / model.logits.answered.clip(1e-300)[:, None]
-        return with_ones(residuals * factor, first=0)
+        residuals = model.residuals(rows, mean)[0]
+        residuals *= factor.astype(np.float32)
+        residuals /= model.logits.answered.astype(np.float32)[:, None]
+        return with_ones(residuals, first=0)
 
     for side, file in surveys.files.items():
         for rows in chunks(file, 8192):
-            w, chance_b, chance_m = surveys.weights[rows], left.predict(rows), right.predict(rows)
+            w = surveys.weights[rows].astype(np.float32)
+            chance_b, chance_m = (model.predict(rows).astype(np.float32) for model in (left, right))
             b, m = with_ones(chance_b) * w, with_ones(chance_m)
             if side != "right":
                 cluster_products(influence(left, rows, chance_b) * w, m, units, rows, totals)
