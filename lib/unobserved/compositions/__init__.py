@@ -19,6 +19,11 @@ the cell is marked as below or above a limit.
 `collinearity`                          correlations, VIF, tolerance and condition number
 `nrmse`, `mean_distance`                errors of an imputation, given the truth
 ======================================  ======================================================
+
+In the source, `data` reads a table: `long` and `qualifiers` give each result one cell, `selection`
+finds the parts by their `sums`, and `amounts` and `totals` make `parts` of them. `methods` fills
+those. The default is a `stack` of each `model` that `em` fits under `constraints`, and it predicts
+as an `ensemble`, with `tails` for the cells past a limit.
 """
 
 from importlib import import_module

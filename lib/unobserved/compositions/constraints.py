@@ -200,9 +200,8 @@ def _share(
     """Match the moments given that the first `summed` cells add up to exp(`remainder`)."""
     last = summed - 1
     count = len(points) if last else 1
-    uncertainty = (
-        root[last, last] ** 2 + noise_variance + 1e-14
-    )  # of the remainder, given the split
+    # The remainder's variance, given the split.
+    uncertainty = root[last, last] ** 2 + noise_variance + 1e-14
     middle, width, split = work[0], work[1], work[2]
     for b in range(last):
         middle[b], width[b] = 0.0, 1.0

@@ -1,17 +1,18 @@
 """A table and the user's options, turned into the parts that a method may use."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unobserved.compositions.amounts import read_amounts
 from unobserved.compositions.covariates import Covariate
 from unobserved.compositions.limits import Limits, limited, read_limits
-from unobserved.compositions.long import EXAMPLE, Long, LongForm, find_roles
+from unobserved.compositions.long import EXAMPLE, LongForm, find_roles
+from unobserved.compositions.options import PartsOptions
 from unobserved.compositions.parts import Parts
-from unobserved.compositions.qualifiers import Qualifiers, pair_qualifiers, with_qualifiers
+from unobserved.compositions.qualifiers import pair_qualifiers, with_qualifiers
 from unobserved.compositions.selection import Selection, select_parts
 from unobserved.compositions.totals import (
     Total,
@@ -21,17 +22,14 @@ from unobserved.compositions.totals import (
     usable,
     with_total,
 )
-from unobserved.compositions.units import Units, factors, largest, read_units
-from unobserved.core.cells import Cell, Cells, holds_numbers, read_cells
-from unobserved.core.columns import Columns, Kinds
+from unobserved.compositions.units import factors, largest, read_units
+from unobserved.core.cells import holds_numbers, read_cells
+from unobserved.core.columns import Columns
 from unobserved.core.errors import (
     InputError,
-    check_choice,
     check_limit,
     listing,
     option,
-    quote_cell,
-    refuse,
     warn,
 )
 from unobserved.core.frames import as_table, find_column, find_columns
@@ -41,24 +39,6 @@ from unobserved.numerics.arrays import Floats, Mask
 MAX_PARTS = 500
 _FEWER = "Choose some with `parts`, or add up rare ones."
 SPARSE = 0.9  # Liu and Li would drop a row or a part with a greater share unknown
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """How to read a table: the options of `impute_parts` with these names."""
-
-    parts: Iterable[Hashable] | None = None
-    total: Total = "auto"
-    limits: Limits = None
-    upper_limits: Limits = None
-    units: Units = None
-    qualifiers: Qualifiers = None
-    zeros: str = "refuse"
-    negatives: str = "refuse"
-    covariates: Iterable[Hashable] | None = None
-    long: Long = "auto"
-    kinds: Kinds = None
-    drop_sparse: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,7 +54,7 @@ class Request:
     powers: dict[Hashable, int]  # those units, as powers of ten
     factors: Floats  # (parts,): from them to the common one
     covariates: list[Covariate]
-    options: Options  # settled, so that they read further rows alike
+    options: PartsOptions  # settled, so that they read further rows alike
     remark: str  # a sentence on the total
 
     @property
@@ -90,10 +70,10 @@ class Request:
         return with_values(self.table, names[changed], values[:, changed])
 
 
-def read_request(table: pd.DataFrame, given: Options, trained: Request | None = None) -> Request:
+def read_request(
+    table: pd.DataFrame, given: PartsOptions, trained: Request | None = None
+) -> Request:
     """Read a table to learn from or, given the request that a model was `trained` on, to fill."""
-    check_choice("zeros", given.zeros, ("refuse", "keep", "missing"))
-    check_choice("negatives", given.negatives, ("refuse", "below", "missing"))
     table, long = as_table(table), None
     covariates = [] if given.covariates is None else find_columns(table, given.covariates)
     if roles := find_roles(table, given.long, given.qualifiers):
@@ -107,7 +87,7 @@ def read_request(table: pd.DataFrame, given: Options, trained: Request | None = 
         powers = {name: powers.get(name, power) for name, power in trained.powers.items()}
         names, summed = trained.recorded.names, trained.recorded.summed
         chosen = Selection(find_columns(table, names), find_columns(table, names[summed]), None)
-        written, sparse = _read_parts(table, {}, chosen, given), []
+        written, sparse = read_amounts(table, {}, chosen, given), []
     else:
         chosen, written = _choose(columns, given, powers, [*covariates, *pairs])
         if sparse := _sparse_parts(written, given.drop_sparse):
@@ -118,13 +98,14 @@ def read_request(table: pd.DataFrame, given: Options, trained: Request | None = 
     if (scale != 1).any():
         recorded = replace(written, values=written.values * scale, limits=written.limits * scale)
 
-    total, remark = _settle_total(recorded, given.total, chosen)
-    totals, found = each_row(total, table), total is not given.total
+    total, remark = _choose_total(recorded, given, chosen)
+    totals = each_row(total, table)
     if isinstance(total, str):
         totals = totals * factors(powers, [find_column(table, total)], unit)
+    found = given.finds_total and total is not None
     blanks_are_zeros = given.zeros == "keep" and not isinstance(total, str)
-    if found and total is not None and not blanks_are_zeros and omits_gaps(recorded, totals):
-        total, totals = None, totals * np.nan
+    if found and not blanks_are_zeros and omits_gaps(recorded, totals):
+        total, totals = None, np.full(len(table), np.nan)
         remark = "No total was used, as the rows with gaps reach it without them."
     noise = trained.recorded.noise if trained and trained.closed else None
     recorded = with_total(recorded, totals, noise=noise, given=not (found or trained))
@@ -134,42 +115,44 @@ def read_request(table: pd.DataFrame, given: Options, trained: Request | None = 
         scorers = scorers or [Covariate.of(table[n], columns[n], recorded.logs) for n in covariates]
         scores = [each.score(table[name]) for each, name in zip(scorers, covariates)]
         recorded = replace(recorded, covariates=np.hstack(scores))
-    by_part: dict[str, Any] = {
-        what: _by_part(getattr(given, what), table, written.names, what)
-        for what in ("limits", "upper_limits")
-    }
     settled = replace(
-        given, total=total, covariates=covariates, long=roles, units=None, kinds=None, **by_part
+        given,
+        total=total,
+        limits=_by_part(given.limits, table, written.names, "limits"),
+        upper_limits=_by_part(given.upper_limits, table, written.names, "upper_limits"),
+        qualifiers=pairs,
+        covariates=covariates,
+        long=roles,
+        units=None,
+        kinds=None,
     )
-    settled = replace(settled, qualifiers=pairs)
     values, table = written.values, original.drop(columns=sparse)
     if not trained and not (kept := _dense_rows(recorded, given.drop_sparse)).all():
         table, recorded, values = table[kept], recorded.take(kept), values[kept]
-    seen = usable(recorded, keep_zeros=given.zeros == "keep")
     return Request(
-        table,
-        len(written.index),
-        long,
-        recorded,
-        seen,
-        values,
-        powers,
-        scale,
-        scorers,
-        settled,
-        remark,
+        table=table,
+        rows=len(original),
+        long=long,
+        recorded=recorded,
+        parts=usable(recorded, keep_zeros=given.zeros == "keep"),
+        written=values,
+        powers=powers,
+        factors=scale,
+        covariates=scorers,
+        options=settled,
+        remark=remark,
     )
 
 
 def _choose(
-    columns: Columns, given: Options, powers: dict[Hashable, int], others: list[Hashable]
+    columns: Columns, given: PartsOptions, powers: dict[Hashable, int], others: list[Hashable]
 ) -> tuple[Selection, Parts]:
     """The parts among a table's columns, which are not among the `others`."""
-    table, automatic = columns.table, isinstance(given.total, str) and given.total == "auto"
+    table = columns.table
     named = None if given.parts is None else find_columns(table, given.parts)
     if both := [name for name in named or [] if name in others]:
         raise InputError(f"{listing(both)} cannot be a part as well as a covariate or qualifier.")
-    if named is not None and (len(named) < 2 or not automatic):
+    if named is not None and (len(named) < 2 or not given.finds_total):
         chosen, cells = Selection(named, [], None), {}
     else:
         limits = [each for each in (given.limits, given.upper_limits) if isinstance(each, str)]
@@ -179,7 +162,7 @@ def _choose(
         if len(named or cells) > 1.1 * MAX_PARTS:  # too many, whichever are not parts
             check_limit("parts", len(named or cells), MAX_PARTS, _FEWER)
         measured = limited(given.limits, table)
-        is_column = isinstance(given.total, str) and not automatic
+        is_column = isinstance(given.total, str) and not given.finds_total
         chosen = select_parts(
             cells,
             columns,
@@ -196,87 +179,7 @@ def _choose(
             f"one result to a row, name its columns: {option('long', EXAMPLE)}."
         )
     check_limit("parts", len(chosen.parts), MAX_PARTS, _FEWER)
-    return chosen, _read_parts(table, cells, chosen, given)
-
-
-def _read_parts(
-    table: pd.DataFrame, known: dict[Hashable, Cells], chosen: Selection, given: Options
-) -> Parts:
-    """The chosen columns' cells, checked, in their own units and with no total yet."""
-    names = pd.Index(chosen.parts, tupleize_cols=False)
-    read = [known.get(name) or read_cells(table[name]) for name in names]
-    kind = np.column_stack([each.kind.astype(np.int8) for each in read])
-    cells = np.column_stack([each.value for each in read])
-    number, above = kind == Cell.NUMBER, kind == Cell.ABOVE
-    zero, negative = number & (cells == 0), number & (cells < 0)
-    lower = read_limits(given.limits, table, names)
-    upper = read_limits(given.upper_limits, table, names, "upper_limits")
-    censored = above | (kind == Cell.BELOW) | (zero & (lower > 0))
-    censored |= negative & (given.negatives == "below")
-    limits = np.full(cells.shape, np.inf)
-    for j in np.flatnonzero(censored.any(axis=0)):
-        limits[:, j] = np.where(
-            negative[:, j], -cells[:, j], np.where(zero[:, j], np.nan, cells[:, j])
-        )
-        for side, stated in ((~above[:, j], lower[:, j]), (above[:, j], upper[:, j])):
-            # A cell that states no limit has the given one, or the only one that its column states.
-            own = censored[:, j] & side
-            beside = np.unique(limits[own & ~np.isnan(limits[:, j]), j])
-            default = np.where(stated > 0, stated, beside[0] if len(beside) == 1 else np.nan)
-            np.copyto(limits[:, j], default, where=own & np.isnan(limits[:, j]))
-        limits[~censored[:, j], j] = np.inf
-    found = Parts(
-        index=table.index,
-        names=names,
-        values=np.where(censored | negative | (zero & (given.zeros == "missing")), np.nan, cells),
-        limits=limits,
-        above=above,
-        summed=names.isin(chosen.summed or names),
-        total=np.full(len(table), np.nan),
-        covariates=cells[:, :0],
-    )
-    refuse(_problems(found, table, kind == Cell.WORD, zero, negative, given))
-    return found
-
-
-def _problems(
-    found: Parts, table: pd.DataFrame, words: Mask, zero: Mask, negative: Mask, given: Options
-) -> Iterator[str]:
-    if words.any():
-        row, column = np.argwhere(words)[0]
-        yield from found.problem(
-            words,
-            f"is {quote_cell(table[found.names[column]].iloc[row])}, not a number. Correct the "
-            "cell: leave it empty if it was not measured, and write a non-detect as <0.5.",
-        )
-    yield from found.problem(np.isinf(found.values), "is infinite. Correct the cell.")
-    yield from found.problem(found.limits <= 0, "has a limit that is not positive. Correct it.")
-    for side, name, cells in (
-        ("below", "limits", ~found.above),
-        ("above", "upper_limits", found.above),
-    ):
-        lacking = cells & np.isnan(found.limits)
-        parts = ", ".join(f"{str(part)!r}" for part in found.names[lacking.any(axis=0)])
-        yield from found.problem(
-            lacking, f"is {side} a limit that it does not state. Give `{name}` for {parts}."
-        )
-    if given.negatives == "refuse":
-        yield from found.problem(
-            negative,
-            f"is negative. Say what that means: {option('negatives', 'below')} if −2 stands for "
-            f"below 2, or {option('negatives', 'missing')} if it is a code for not measured.",
-        )
-    empty = zero.all(axis=1, keepdims=True)
-    yield from found.problem(
-        zero & empty, "is zero, like every part of that row. Remove the row, or leave it empty."
-    )
-    if given.zeros == "refuse":
-        yield from found.problem(
-            zero & ~found.censored & ~empty,
-            "is zero, and has no detection limit. Say what a zero means: give `limits` if it is "
-            f"below detection, {option('zeros', 'keep')} if it is truly zero, or "
-            f"{option('zeros', 'missing')} if it was not recorded.",
-        )
+    return chosen, read_amounts(table, cells, chosen, given)
 
 
 def _by_part(limits: Limits, table: pd.DataFrame, names: pd.Index, what: str) -> Limits:
@@ -288,19 +191,21 @@ def _by_part(limits: Limits, table: pd.DataFrame, names: pd.Index, what: str) ->
     return by_part if by_part and len(stated) == 1 else None
 
 
-def _settle_total(parts: Parts, total: Total, chosen: Selection) -> tuple[Total, str]:
+def _choose_total(parts: Parts, given: PartsOptions, chosen: Selection) -> tuple[Total, str]:
     """The total to use, and a sentence on why."""
-    apart = parts.names[~parts.summed]
-    outside = f" It leaves out {listing(apart)}." * bool(len(apart))
+    total, apart = given.total, parts.names[~parts.summed]
     if total is None:
         return None, "No total was used."
-    if not (isinstance(total, str) and total == "auto"):
-        given = f"of {total:,g}" if isinstance(total, int | float) else "for each row"
-        return total, f"The given total {given} was used.{outside}"
-    if isinstance(chosen.total, str):
-        return chosen.total, f"The parts add up to {chosen.total!r}, each row's total.{outside}"
-    agreed, remark = agreed_total(parts, closed=bool(chosen.summed) and chosen.total is None)
-    return agreed, remark + outside * (agreed is not None)
+    if not given.finds_total:
+        which = f"of {total:,g}" if isinstance(total, int | float) else "for each row"
+        remark = f"The given total {which} was used."
+    elif isinstance(chosen.total, str):
+        total, remark = chosen.total, f"The parts add up to {chosen.total!r}, each row's total."
+    else:
+        total, remark = agreed_total(parts, closed=bool(chosen.summed) and chosen.total is None)
+    if total is not None and len(apart):
+        remark += f" It leaves out {listing(apart)}."
+    return total, remark
 
 
 def _sparse_parts(parts: Parts, drop: bool) -> list[Hashable]:
@@ -316,7 +221,7 @@ def _sparse_parts(parts: Parts, drop: bool) -> list[Hashable]:
         raise InputError("Fewer than two parts are 10% recorded, so drop_sparse leaves nothing.")
     if len(sparse):
         warn(f"Parts that are over 90% unknown ({listing(sparse)}) were {_fate(drop)}.")
-    return list(sparse) * drop
+    return list(sparse) if drop else []
 
 
 def _dense_rows(parts: Parts, drop: bool) -> Mask:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from unobserved.compositions.data import Options, read_request
+from unobserved.compositions.data import read_request
 from unobserved.compositions.geometry import centre
 from unobserved.compositions.methods import METHODS, MODELS, check_neighbours, fill_parts
+from unobserved.compositions.options import PartsOptions
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.stack import hide
 from unobserved.compositions.totals import conceal
@@ -58,7 +59,7 @@ def cross_validate(
         check_choice("method", method, METHODS)
     check_share("level", level)
     check_neighbours(k)
-    request = read_request(table, Options(**options))
+    request = read_request(table, PartsOptions(**options))
     known, generator = request.parts, random_generator(rng)
     if len(known.index) > MAX_ROWS:
         known = known.take(np.sort(generator.choice(len(known.index), MAX_ROWS, replace=False)))

@@ -4,11 +4,12 @@ from collections.abc import Hashable, Iterable
 
 import pandas as pd
 
-from unobserved.compositions.data import Options, read_request
+from unobserved.compositions.data import read_request
 from unobserved.compositions.knn import DISTANCES
 from unobserved.compositions.limits import Limits
 from unobserved.compositions.long import Long
 from unobserved.compositions.methods import MAX_ITER, METHODS, TOL, check_neighbours, fill_parts
+from unobserved.compositions.options import PartsOptions
 from unobserved.compositions.qualifiers import Qualifiers
 from unobserved.compositions.result import Imputation
 from unobserved.compositions.totals import Total
@@ -140,7 +141,7 @@ def impute_parts(
     check_count("max_iter", max_iter)
     check_share("tol", tol)
     check_neighbours(k)
-    options = Options(
+    options = PartsOptions(
         parts=parts,
         total=total,
         limits=limits,

@@ -128,8 +128,10 @@ def find_roles(table: pd.DataFrame, long: Long, qualifiers: Qualifiers) -> dict[
             )
         return None
     taken = [roles[role] for role in _HEADINGS if role in roles]
-    rest = table.drop(columns=[*taken, *find_columns(table, qualifiers or [])])
-    roles.setdefault("qualifier", [name for name in rest if is_qualifier(rest[name])])
+    said = {find_column(table, name): part for name, part in (qualifiers or {}).items()}
+    rest = table.drop(columns=taken).items()
+    found = [name for name, column in rest if said.get(name, is_qualifier(column))]
+    roles.setdefault("qualifier", found)
     if "sample" not in roles:
         roles["sample"] = _find_sample(table, roles["analyte"], [*taken, *roles["qualifier"]])
     return roles

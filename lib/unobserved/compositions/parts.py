@@ -90,7 +90,7 @@ class Parts:
     def name_rows(self, rows: Mask) -> str:
         """The first few of these rows, as a message names them."""
         labels, places = pd.Series(0, self.index), np.flatnonzero(rows)
-        more = f" and {len(places) - 5:,} more" * (len(places) > 5)
+        more = f" and {len(places) - 5:,} more" if len(places) > 5 else ""
         return ", ".join(row_name(labels, place) for place in places[:5]) + more
 
     def problem(self, cells: Mask, problem: str) -> Iterator[str]:

@@ -214,7 +214,9 @@ class Imputation(Result):
             sentences += [f"The filled rows' expected Aitchison distance is {error:.3g}."]
         if self.carried:
             sentences += [f"Carried through: {listing(self.carried)}."]
-        return " ".join(sentences + ["It did not converge."] * (not self.converged))
+        if not self.converged:
+            sentences += ["It did not converge."]
+        return " ".join(sentences)
 
     def apply(
         self, table: pd.DataFrame, *, total: Total = "same", limits: Limits = None

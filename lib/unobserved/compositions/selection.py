@@ -108,8 +108,11 @@ def _amounts(cells: dict[Hashable, Cells], columns: Columns, sure: set[Hashable]
                 and value.min() > 0
                 and np.mean(abs(value / np.median(value) - 1) < 1e-9) > 0.9
             )
-            found += [name] * (not signed and not steady)
-            small += [name] * (columns[name].kind in ("yes/no", "ordered"))
+            if not (signed or steady):
+                found.append(name)
+            if columns[name].kind in ("yes/no", "ordered"):
+                small.append(name)
+    # A column of a few whole numbers is a part only in a table of counts.
     whole = sum(not (cells[name].value[:_ROWS] % 1 > 0).any() for name in found) if small else 0
     return found if whole > len(found) / 2 else [name for name in found if name not in small]
 

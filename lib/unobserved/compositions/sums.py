@@ -15,8 +15,8 @@ import numpy as np
 
 from unobserved.numerics.arrays import Floats, Mask
 
-AGREEMENT = 0.015  # three rows in four lie within this share of their total
-CANCELLATION = 0.25  # and their sum varies by under this share of what unrelated columns' would
+_WITHIN = 0.015  # three rows in four lie within this share of their total
+_CANCELLATION = 0.25  # and their sum varies by under this share of what unrelated columns' would
 _ROWS, _ENOUGH_ROWS = 80, 15
 
 
@@ -57,7 +57,7 @@ def _search(x: Floats, likely: Mask, joins: Mask, totals: Mask) -> Floats:
     starts, none = [likely, joins] if (joins != likely).any() else [likely], np.zeros(x.shape[1])
     if len(x) > x.shape[1] + 1:
         slack, slopes = _tightest_relation(x)
-        if slack > 2 * CANCELLATION**2:
+        if slack > 2 * _CANCELLATION**2:
             return none
         if ((slopes == -1) & totals).sum() < 2:
             starts.insert(0, 1 * ((slopes == 1) & joins) - ((slopes == -1) & totals))
@@ -102,14 +102,12 @@ def _settle_small(values: Floats, signs: Floats, likely: Mask, joins: Mask) -> F
         if middles[j] > 2 * noise > abs(levels - aim).min():
             losses = np.sqrt(abs(sums - aim))  # it shows in the sums' level as well as their spread
         gain = losses[0] - losses[1]
-        clear = abs(gain.mean()) > 2.5 * gain.std() / np.sqrt(len(gain)) + 1e-6 * np.sqrt(
-            middles[j]
-        )
-        signs[j] = (
-            gain.mean() > 0
-            if clear
-            else likely[j] or (signs[j] and noise < 1e-9 * abs(levels).max())
-        )
+        doubt = 2.5 * gain.std() / np.sqrt(len(gain)) + 1e-6 * np.sqrt(middles[j])
+        if abs(gain.mean()) > doubt:
+            signs[j] = gain.mean() > 0
+        else:
+            exact = noise < 1e-9 * abs(levels).max()
+            signs[j] = likely[j] or (signs[j] and exact)
     return signs
 
 
@@ -135,8 +133,8 @@ def _closes(x: Floats, signs: Floats) -> bool:
     sums, whole = x @ signs, x @ (signs > 0)
     misses = sums if (signs < 0).any() else sums - np.median(sums)
     unrelated = np.linalg.norm(usual_miss(x - np.median(x, axis=0))[signs != 0])
-    if not (unrelated > 0 and usual_miss(misses / whole.clip(min=1e-300)) <= AGREEMENT):
+    if not (unrelated > 0 and usual_miss(misses / whole.clip(min=1e-300)) <= _WITHIN):
         return False
     step = np.diff(np.unique(x[:, signs != 0])).min()  # coarse numbers often tie by chance
     ratio = max(usual_miss(misses), step / 2, 1e-4 * unrelated) / unrelated
-    return bool(ratio < CANCELLATION and -(0.75 * len(x) - 1) * np.log(ratio) > len(signs) + 4)
+    return bool(ratio < _CANCELLATION and -(0.75 * len(x) - 1) * np.log(ratio) > len(signs) + 4)

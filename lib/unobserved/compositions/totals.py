@@ -21,7 +21,7 @@ from unobserved.numerics.arrays import Floats, Mask
 
 Total: TypeAlias = float | str | Sequence[float] | np.ndarray | pd.Series | None
 
-AGREEMENT = 0.005  # complete rows agree on a total if within this share of it, or within rounding
+_AGREEMENT = 0.005  # complete rows agree on a total if within this share of it, or within rounding
 SUBSTITUTE = 0.65  # the customary share of its limit for a cell that a method cannot place below it
 INSIDE = 1e-9  # a filled cell stays this share inside its limit
 _EXACT = 1e-12  # a sum this close to its total, relatively, differs by floating point alone
@@ -62,7 +62,8 @@ def with_total(parts: Parts, totals: Floats, *, noise: float | None, given: bool
     if given and complete.any() and np.median(abs(left / totals)[complete]) > 0.1:
         raise InputError(
             f"The complete rows sum to about {np.median(parts.sums[complete]):g}, not to the total "
-            f"of {np.median(totals[complete]):g}. Check `parts` and `units`, or use {_no_total()}."
+            f"of {np.median(totals[complete]):g}. Check `parts` and `units`, or use "
+            f"{option('total', None)}."
         )
     usual = usual_miss(left[complete]) if complete.sum() > 2 else 0.0
     slack = np.maximum(_slack(parts, totals), 5 * usual)
@@ -82,7 +83,7 @@ def with_total(parts: Parts, totals: Floats, *, noise: float | None, given: bool
         raise InputError(
             f"The observed parts of {parts.name_rows(np.arange(len(past)) == row)} sum to "
             f"{parts.sums[row]:g}, past the total of {totals[row]:g}; the largest is {largest!r}. "
-            f"Correct the row, or use {_no_total()}."
+            f"Correct the row, or use {option('total', None)}."
         )
     if odd.any():
         warn(
@@ -102,10 +103,6 @@ def omits_gaps(parts: Parts, totals: Floats) -> bool:
     telling = usual > 4 * slack  # rows in which a true total would leave something
     spent = telling & (abs(parts.remainder) <= slack)
     return bool(spent.sum() > telling.sum() / 2 and (spent.sum() > 2 or np.nanstd(totals) > 0))
-
-
-def _no_total() -> str:
-    return option("total", None)
 
 
 def _complete(parts: Parts) -> Mask:
@@ -131,7 +128,7 @@ def usable(parts: Parts, *, keep_zeros: bool) -> Parts:
         parts.refuse(
             empty,
             "is missing, but the observed parts already reach the total. Correct the row, use "
-            f"{option('zeros', 'keep')} if the cell is truly zero, or use {_no_total()}.",
+            f"{option('zeros', 'keep')} if the cell is truly zero, or use {option('total', None)}.",
         )
     least, most = _room(parts, parts.floors), _room(parts, parts.ceilings)
     torn = (most > 0) & (parts.remainder > most + margin)
@@ -225,4 +222,4 @@ def _steps(parts: Parts) -> Floats:
 
 def _slack(parts: Parts, total: Any) -> Any:
     """How far a row's sum may lie from its total."""
-    return np.clip(_steps(parts).sum() / 2, AGREEMENT * total, 6 * AGREEMENT * total)
+    return np.clip(_steps(parts).sum() / 2, _AGREEMENT * total, 6 * _AGREEMENT * total)

@@ -66,7 +66,7 @@ def check_codes(
         every = list(
             dict.fromkeys([*options.genuine, *(c for each in found.values() for c in each)])
         )
-        others = f" ({counted(len(found) - 1, 'more column')} likewise)" * (len(found) > 1)
+        others = f" ({counted(len(found) - 1, 'more column')} likewise)" if len(found) > 1 else ""
         log.problems.append(
             f"{first}, apart from its other values, like a code for missing{others}. If it is a "
             f"real value, give {option('genuine', every)}."
@@ -119,10 +119,8 @@ def limit_remedy(options: Options, log: Log) -> str:
     below, above = (
         option(side, [*getattr(options, side), marks[0]]) for side in ("below", "above")
     )
-    return (
-        f"If {quote_cell(marks[0])} means below a limit, give «{below}», or «{above}» if above one."
-        + " So too for the other words." * (len(marks) > 1)
-    )
+    remedy = f"If {quote_cell(marks[0])} means below a limit, give «{below}»; if above, «{above}»."
+    return f"{remedy} So too for the other words." if len(marks) > 1 else remedy
 
 
 def missing_remedy(table: pd.DataFrame, options: Options, log: Log) -> str:

@@ -45,7 +45,7 @@ class Grid:
             numbers=None if self.numbers is None else self.numbers[rows],
         )
 
-    def block(self, rows: Ints) -> "Block":
+    def excerpt(self, rows: Ints) -> "Excerpt":
         """A few rows, to be looked at closely."""
         cells = pa.concat_arrays(self.take(rows).columns).dictionary_encode()
         _, figures = split(cells.dictionary)
@@ -53,7 +53,7 @@ class Grid:
         word = figures.is_valid().to_numpy(zero_copy_only=False) & ~number
         place = cells.indices.to_numpy().reshape(len(self.columns), len(rows)).T
         text = cells.dictionary.to_numpy(zero_copy_only=False)
-        return Block(text[place], number[place], word[place])
+        return Excerpt(text[place], number[place], word[place])
 
     def transposed(self) -> Self:
         height, width = len(self.rows), len(self.columns)
@@ -68,15 +68,15 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class Excerpt:
     """(rows, columns) arrays of some cells, and which hold a figure, and which a word."""
 
     text: NDArray[np.object_]
     number: Mask
     word: Mask
 
-    def __getitem__(self, rows: slice) -> "Block":
-        return Block(self.text[rows], self.number[rows], self.word[rows])
+    def __getitem__(self, rows: slice) -> "Excerpt":
+        return Excerpt(self.text[rows], self.number[rows], self.word[rows])
 
     @property
     def numeric(self) -> Mask:

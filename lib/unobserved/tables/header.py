@@ -13,7 +13,7 @@ import pandas as pd
 from unobserved.core.errors import InputError, listing, option, quote_cell
 from unobserved.core.frames import fold
 from unobserved.numerics.arrays import Ints, Mask
-from unobserved.tables.grid import Block, Grid
+from unobserved.tables.grid import Excerpt, Grid
 from unobserved.tables.options import Log, Options, counted
 
 _PLAIN_NUMBER = re.compile(r"[-+<]?\d+([.,]\d+)*%?")
@@ -41,9 +41,9 @@ class Header:
     numeric: Mask  #: the columns that seem to hold numbers
 
 
-def look_at(grid: Grid, rows: Ints) -> Block:
+def first_rows(grid: Grid, rows: Ints) -> Excerpt:
     """The first of these rows: enough to see what the columns hold."""
-    return grid.block(rows[: np.clip(20_000 // len(grid.columns), 30, 200)])
+    return grid.excerpt(rows[: np.clip(20_000 // len(grid.columns), 30, 200)])
 
 
 def count_chemicals(cells: Iterable[str]) -> int:
@@ -55,15 +55,15 @@ def is_assay(heading: np.ndarray) -> bool:
     return count_chemicals(heading.ravel()) > 2
 
 
-def find_top(grid: Grid, rows: Ints, block: Block) -> int:
+def find_top(grid: Grid, rows: Ints, excerpt: Excerpt) -> int:
     """Which of these rows is the first that is not a comment or a title."""
-    rows = rows[: len(block.text)]
+    rows = rows[: len(excerpt.text)]
     widths, filled = grid.widths[rows], grid.filled[rows]
-    hashed = np.array([cell.startswith("#") for cell in block.text[:, 0]])
+    hashed = np.array([cell.startswith("#") for cell in excerpt.text[:, 0]])
     plain = ~hashed | hashed.all()
     length = statistics.mode(widths[plain][::-1].tolist())
     width = filled[plain & (widths == length)].max()
-    for top, (cells, below) in enumerate(itertools.pairwise(block.text)):
+    for top, (cells, below) in enumerate(itertools.pairwise(excerpt.text)):
         count = filled[top] + (not cells[0] and filled[top] == widths[top] - 1)
         words_below = not _numbers(below)
         comment = hashed[top] and (widths[top] != length or words_below)
@@ -73,9 +73,9 @@ def find_top(grid: Grid, rows: Ints, block: Block) -> int:
     return len(rows) - 1
 
 
-def check_names(grid: Grid, rows: Ints, block: Block, top: int) -> None:
+def check_names(grid: Grid, rows: Ints, excerpt: Excerpt, top: int) -> None:
     """Refuse a header that may be a row of data."""
-    numbers, row = _numbers(block.text[top]), int(grid.rows[rows[top]])
+    numbers, row = _numbers(excerpt.text[top]), int(grid.rows[rows[top]])
     years = all(map(YEAR.fullmatch, numbers))
     doubtful = (grid.filled[rows[:top]] > 1).any() or not all(map(str.isdigit, numbers))
     if len(numbers) == grid.filled[rows[top]] or (numbers and doubtful and not years):
@@ -93,12 +93,12 @@ def check_names(grid: Grid, rows: Ints, block: Block, top: int) -> None:
 
 
 def read_header(
-    grid: Grid, rows: Ints, block: Block, top: int, options: Options, log: Log
+    grid: Grid, rows: Ints, excerpt: Excerpt, top: int, options: Options, log: Log
 ) -> tuple[Header, Ints]:
     """The header whose main row is `rows[top]`, and the rows that lie below it."""
-    numeric = block[top + 1 :].numeric
-    block = _over_results(block, top, numeric)
-    text, numbers = block.text, grid.rows[rows[: len(block.text)]].tolist()
+    numeric = excerpt[top + 1 :].numeric
+    excerpt = _over_results(excerpt, top, numeric)
+    text, numbers = excerpt.text, grid.rows[rows[: len(excerpt.text)]].tolist()
     first = top - (options.header is None and top > 0 and _continues(text[top - 1], text[top]))
     if options.header is None and first:
         log.notes.append(
@@ -106,7 +106,7 @@ def read_header(
         )
     end = top + 1
     while end < min(len(text) - 1, top + 8) and (
-        numbers[end] == options.units or _heads(block, first, end, numeric, options)
+        numbers[end] == options.units or _heads(excerpt, first, end, numeric, options)
     ):
         end += 1
     if options.units is not None and (end == first + 1 or options.units not in numbers[first:end]):
@@ -130,18 +130,19 @@ def read_header(
     return Header(names, units, int(grid.widths[rows[first:end]].max()), numeric), rows[end:]
 
 
-def _over_results(block: Block, top: int, numeric: Mask) -> Block:
+def _over_results(excerpt: Excerpt, top: int, numeric: Mask) -> Excerpt:
     """Move each heading that spans a column of signs and a column of numbers onto the numbers."""
-    start = top + 1 + int(np.argmax(block.number[top + 1 :].any(axis=1)))
-    body, named = block.text[start:], (block.text[top:start] != "").any(axis=0)
+    start = top + 1 + int(np.argmax(excerpt.number[top + 1 :].any(axis=1)))
+    body, named = excerpt.text[start:], (excerpt.text[top:start] != "").any(axis=0)
     signs = np.isin(body, ["<", ">"]).any(axis=0)
     spans = (np.isin(body, ["<", ">", "=", ""]).all(axis=0) & named)[:-1] & (numeric & ~named)[1:]
     if not (spans & signs[:-1]).any():
-        return block
+        return excerpt
     order, left = np.arange(len(named)), np.flatnonzero(spans)
     order[left], order[left + 1] = left + 1, left
-    cells = (block.text, block.number, block.word)
-    return Block(*(np.vstack([each[:start, order], each[start:]]) for each in cells))
+    arrays: list[np.ndarray] = [excerpt.text, excerpt.number, excerpt.word]
+    text, number, word = (np.vstack([each[:start, order], each[start:]]) for each in arrays)
+    return Excerpt(text, number, word)
 
 
 def _numbers(cells: Iterable[str]) -> list[str]:
@@ -180,22 +181,22 @@ def _continues(above: Sequence[str], cells: Sequence[str]) -> bool:
     return units or not _distinct(lower for _, lower in named[1:])
 
 
-def _heads(block: Block, first: int, row: int, numeric: Mask, options: Options) -> bool:
+def _heads(excerpt: Excerpt, first: int, row: int, numeric: Mask, options: Options) -> bool:
     """Whether a row below the names belongs to the header."""
-    cells, below = block.text[row], block.text[row + 1 :]
+    cells, below = excerpt.text[row], excerpt.text[row + 1 :]
     if any(cell.startswith(('{"ImportId', "{'ImportId")) for cell in (*cells[:3], *below[0, :3])):
         return True
-    if block.number[row, numeric].any():  # years may divide columns that share a name
+    if excerpt.number[row, numeric].any():  # years may divide columns that share a name
         years = [all(map(YEAR.fullmatch, each[numeric])) for each in (cells, below[0])]
-        return years == [True, False] and not _distinct(block.text[first, numeric])
+        return years == [True, False] and not _distinct(excerpt.text[first, numeric])
     declared = options.words()
-    said = np.array([fold(cell) not in declared for cell in cells]) & block.word[row]
+    said = np.array([fold(cell) not in declared for cell in cells]) & excerpt.word[row]
     if (said & numeric).any():  # and unlike a stray word, it is not met again
         return not ((below == cells) & said & numeric).any()
     if row == first + 1 and numeric.any():
         return any(map(_SURVEY_TOOL.fullmatch, cells))
     if row == first + 1:  # in a table of words, only names that come in runs tell of a lower level
-        runs = sum(left == right != "" for left, right in itertools.pairwise(block.text[first]))
+        runs = sum(left == right != "" for left, right in itertools.pairwise(excerpt.text[first]))
         return runs > 1 and _distinct(cells) and not (below == cells).any()
     # The name of the rows, as in "Date,,", closes a header of several levels.
     place = int(np.argmax(cells != ""))

@@ -12,15 +12,15 @@ from unobserved.core.errors import InputError, option
 from unobserved.core.frames import fold
 from unobserved.numerics.arrays import Ints, Mask
 from unobserved.tables.codes import NO_ANSWER
-from unobserved.tables.grid import Block, Grid
+from unobserved.tables.grid import Excerpt, Grid
 from unobserved.tables.header import (
     YEAR,
     Header,
     check_names,
     count_chemicals,
     find_top,
+    first_rows,
     is_assay,
-    look_at,
     make_distinct,
     read_header,
 )
@@ -52,29 +52,29 @@ def find_table(grid: Grid, options: Options, log: Log) -> Table:
         raise InputError("It is empty.")
     if (options.header or 0) > grid.rows[-1]:
         raise InputError(f"header is {options.header}, but it has only {grid.rows[-1]} rows.")
-    rows, block, top = _choose_table(grid, rows, options, log)
+    rows, excerpt, top = _choose_table(grid, rows, options, log)
     rows = _without_notes(grid, rows, top, options, log)
     if options.transpose:
         grid = _transpose(grid, rows[max(top, 0) :], options, log)
         rows = np.flatnonzero((grid.filled > 0) & ~np.isin(grid.rows, options.skip))
-        block, top, options = look_at(grid, rows), 0, replace(options, header=1)
+        excerpt, top, options = first_rows(grid, rows), 0, replace(options, header=1)
     if len(rows) <= top + 1:
         raise InputError("It has a header, and no rows below it.")
-    labels = label_columns(block[top + 1 :])
-    limits = limit_rows(grid, rows[top + 1 :], labels, is_assay(block.text[: top + 2]), log)
-    if limits or len(rows) < len(block.text):
+    labels = label_columns(excerpt[top + 1 :])
+    limits = limit_rows(grid, rows[top + 1 :], labels, is_assay(excerpt.text[: top + 2]), log)
+    if limits or len(rows) < len(excerpt.text):
         rows = rows[~np.isin(rows, list(limits.values()))]
-        block = look_at(grid, rows)
+        excerpt = first_rows(grid, rows)
     if top < 0:
         blank = [""] * len(grid.columns)
-        header = Header(blank, blank, int(grid.widths[rows].max(initial=0)), block.numeric)
+        header = Header(blank, blank, int(grid.widths[rows].max(initial=0)), excerpt.numeric)
     else:
-        header, rows = read_header(grid, rows, block, top, options, log)
+        header, rows = read_header(grid, rows, excerpt, top, options, log)
     if not len(rows):
         raise InputError("It has a header, and no rows below it.")
     _check_widths(grid, rows, header.width, options, log)
     if options.transpose is None:
-        _check_orientation(header, block[top + 1 :], labels[0], log)
+        _check_orientation(header, excerpt[top + 1 :], labels[0], log)
     if empty := int((grid.filled[rows[0] : rows[-1]] == 0).sum()):
         log.notes.append(f"Skipped {counted(empty, 'empty row')}.")
     if header.numeric.any():
@@ -82,7 +82,7 @@ def find_table(grid: Grid, options: Options, log: Log) -> Table:
     return _assemble(grid, rows, header, limits, options, log)
 
 
-def _choose_table(grid: Grid, rows: Ints, options: Options, log: Log) -> tuple[Ints, Block, int]:
+def _choose_table(grid: Grid, rows: Ints, options: Options, log: Log) -> tuple[Ints, Excerpt, int]:
     """The rows of the table that is meant, a look at them, and which is the header (−1: none)."""
     wanted = options.table or 1
     for number in range(1, wanted + 1):
@@ -94,29 +94,31 @@ def _choose_table(grid: Grid, rows: Ints, options: Options, log: Log) -> tuple[I
         rows = rows[grid.rows[rows] >= (given or 0)]
         if not len(rows):
             raise InputError(f"header is {given}, but nothing is written from that row on.")
-        block = look_at(grid, rows)
-        top = find_top(grid, rows, block) if given is None else -(not given)
+        excerpt = first_rows(grid, rows)
+        top = find_top(grid, rows, excerpt) if given is None else -(not given)
         if given is None and number == wanted:
-            check_names(grid, rows, block, top)
-        end = _next_table(grid, rows, block, top, options, log)
+            check_names(grid, rows, excerpt, top)
+        end = _next_table(grid, rows, excerpt, top, options, log)
         if number < wanted:
             rows = rows[end:]
-    return rows[:end], block[:end], top
+    return rows[:end], excerpt[:end], top
 
 
-def _next_table(grid: Grid, rows: Ints, block: Block, top: int, options: Options, log: Log) -> int:
+def _next_table(
+    grid: Grid, rows: Ints, excerpt: Excerpt, top: int, options: Options, log: Log
+) -> int:
     """Where among these rows a second table begins, with its title; or else their number."""
-    numeric, lone = block[top + 1 :].numeric, grid.filled[rows] == 1
+    numeric, lone = excerpt[top + 1 :].numeric, grid.filled[rows] == 1
     parted = np.r_[False, grid.filled[rows[1:] - 1] == 0]
-    again = _repeats(grid, rows, block.text[top]) if top >= 0 else np.zeros(len(rows), bool)
+    again = _repeats(grid, rows, excerpt.text[top]) if top >= 0 else np.zeros(len(rows), bool)
     headers = again.copy()
     if numeric.any():
         titled = np.r_[False, lone[:-1]] & (len(numeric) > 2)
-        years = top >= 0 and all(map(YEAR.fullmatch, block.text[top, numeric]))
+        years = top >= 0 and all(map(YEAR.fullmatch, excerpt.text[top, numeric]))
         headers |= _other_names(grid, rows, numeric, parted | titled, years, options) & (
             parted | ~lone
         )
-    data = block.number[top + 1 :, numeric].any(axis=1)
+    data = excerpt.number[top + 1 :, numeric].any(axis=1)
     headers[: top + 2 + int(np.argmax(data) if data.any() else 0)] = False
     headers[max(0, np.flatnonzero(np.r_[True, ~lone])[-1] - 1) :] = False  # no data would follow
     if not headers.any():
@@ -130,7 +132,7 @@ def _next_table(grid: Grid, rows: Ints, block: Block, top: int, options: Options
         log.problems.append(
             f"A second table starts in row {grid.rows[rows[start]]}. Give {option('table', 1)} "
             f"for the first, or {option('table', 2)} for the second."
-            + (f" If it only continues the first, give {option('skip', repeats)}." * bool(plain))
+            + (f" If it only continues the first, give {option('skip', repeats)}." if plain else "")
         )
     return start
 
@@ -146,7 +148,7 @@ def _other_names(
     found, declared = np.zeros(len(rows), dtype=bool), options.words()
     if not len(asked := np.flatnonzero(apart | lettered)):
         return found
-    seen, rare = grid.block(rows[asked]), apart.sum() < len(rows) / 4
+    seen, rare = grid.excerpt(rows[asked]), apart.sum() < len(rows) / 4
     named = seen.word[:, numeric].any(axis=1) & ~seen.number[:, numeric].any(axis=1)
     for k in np.flatnonzero(named | years):
         cells = seen.text[k, numeric]
@@ -179,7 +181,7 @@ def _without_notes(grid: Grid, rows: Ints, top: int, options: Options, log: Log)
     body = np.setdiff1d(body, short[matches(grid.columns[0].take(short), "^#")], assume_unique=True)
     full = np.flatnonzero(grid.filled[body] > 1)
     if options.footer is None and len(full) and len(closing := body[full[-1] + 1 :]):
-        cells = pa.array(["".join(row) for row in grid.block(closing).text], pa.string())
+        cells = pa.array(["".join(row) for row in grid.excerpt(closing).text], pa.string())
         apart = not grid.filled[closing[0] - 1] and grid.filled[body[full[-1]] - 1] > 0
         noted = matches(cells, _NOTE) | (apart & matches(cells, r"\pL \pL|:"))
         noted |= (grid.widths[closing] < width - 1) & (options.ragged != "pad")
@@ -213,10 +215,12 @@ def _check_widths(grid: Grid, rows: Ints, width: int, options: Options, log: Log
             )
 
 
-def _check_orientation(header: Header, block: Block, label: int, log: Log) -> None:
+def _check_orientation(header: Header, excerpt: Excerpt, label: int, log: Log) -> None:
     """Refuse a table whose rows are plainly taxa or analytes, with a column for each sample."""
-    labels = block.text[:40, label].tolist()
-    if header.numeric[label + 1 :].sum() < 3 or len(set(block.text[:, label])) < len(block.text):
+    labels = excerpt.text[:40, label].tolist()
+    if header.numeric[label + 1 :].sum() < 3 or len(set(excerpt.text[:, label])) < len(
+        excerpt.text
+    ):
         return
     if is_assay(np.array(header.names)):
         return

@@ -10,7 +10,7 @@ import pyarrow as pa
 from unobserved.core.cells import matches
 from unobserved.core.errors import option, quote_cell
 from unobserved.numerics.arrays import Ints, Mask
-from unobserved.tables.grid import Block, Grid
+from unobserved.tables.grid import Excerpt, Grid
 from unobserved.tables.options import Log, Options, counted
 
 _HEADING = r"(?i)^({})\.?( ?\(.*\))? ?:?$"  # how each of the next is matched to a row's label
@@ -35,10 +35,10 @@ _SHORT_STATISTIC = (
 )
 
 
-def label_columns(block: Block) -> list[int]:
+def label_columns(excerpt: Excerpt) -> list[int]:
     """Where a row's heading may stand: in the first column, or the first two of words."""
-    used = (block.text != "").any(axis=0)
-    worded = np.flatnonzero(used & ~block.numeric)[:2]
+    used = (excerpt.text != "").any(axis=0)
+    worded = np.flatnonzero(used & ~excerpt.numeric)[:2]
     return list(dict.fromkeys([int(np.argmax(used)), *worded.tolist()]))
 
 
@@ -52,7 +52,8 @@ def limit_rows(grid: Grid, rows: Ints, labels: list[int], assay: bool, log: Log)
     cells = [grid.columns[j].take(ends).to_pylist() for j in labels]
     found = {}
     for kind, pattern in _LIMITS.items():
-        pattern += f"|{_IN_ASSAYS[kind]}" * assay
+        if assay:
+            pattern += f"|{_IN_ASSAYS[kind]}"
         heading = re.compile(_HEADING.format(pattern))
         hits = np.array([[bool(heading.match(cell)) for cell in each] for each in cells])
         if not hits.any():
@@ -105,7 +106,7 @@ def without_summaries(grid: Grid, rows: Ints, where: list[int], options: Options
     if options.summaries == "skip":
         log.notes.append(f"Skipped {counted(count, 'summary row')}, from row {row}.")
     else:
-        others = f" (and {counted(count - 1, 'more row')} like it)" * (count > 1)
+        others = f" (and {counted(count - 1, 'more row')} like it)" if count > 1 else ""
         log.problems.append(
             f"Row {row} is headed {quote_cell(first)}{others}, as if it summed up the others. "
             f"Give {option('summaries', 'skip')} to leave such rows out, or "

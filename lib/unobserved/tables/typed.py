@@ -32,7 +32,7 @@ def from_parquet(path: Path, options: Options, log: Log) -> pd.DataFrame:
     table.columns = table.columns.to_flat_index().astype("str")
     schema = about.schema.to_arrow_schema()
     decimals = {field.name: float for field in schema if pa.types.is_decimal(field.type)}
-    return _settle(table.astype(decimals), options, log)
+    return _apply_options(table.astype(decimals), options, log)
 
 
 def from_labelled(path: Path, options: Options, log: Log) -> tuple[pd.DataFrame, dict[str, Any]]:
@@ -51,7 +51,7 @@ def from_labelled(path: Path, options: Options, log: Log) -> tuple[pd.DataFrame,
         ) from None
     except pyreadstat.ReadstatError as error:
         raise ValueError(error) from None
-    table = _settle(table.replace("", None).infer_objects(), options, log)
+    table = _apply_options(table.replace("", None).infer_objects(), options, log)
     kept = {}
     for name, labels in about.variable_value_labels.items():
         declared = {str(code).casefold() for code in options.codes(name)}
@@ -105,7 +105,7 @@ def _categories(column: pd.Series, labels: dict[Any, str]) -> pd.Categorical:
     return pd.Categorical(column, categories=codes).rename_categories(names)
 
 
-def _settle(table: pd.DataFrame, options: Options, log: Log) -> pd.DataFrame:
+def _apply_options(table: pd.DataFrame, options: Options, log: Log) -> pd.DataFrame:
     """Apply `missing` and `text`, and refuse infinities."""
     options.check_names(list(table.columns))
     for name, column in as_table(table, what="file").items():

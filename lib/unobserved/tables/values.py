@@ -72,11 +72,11 @@ def convert(
             values[name] = words(cells)
         elif typed is not None and np.isnan(typed).sum() == cells.null_count:
             values[name] = _whole(typed)
-        elif typed is None and (plain := _plain(cells, grid, options)):
+        elif typed is None and (plain := _bare_numbers(cells, grid, options)):
             values[name], text, mark, one_way = plain
             witnesses += [Witness(name, cells, mark if one_way else None)] if mark else []
             spelt[name] = pc.coalesce(text, spelt[name]) if mark == "," else spelt[name]
-        elif isinstance(column := _survey(name, cells, typed, grid, options, log), _Numeric):
+        elif isinstance(column := _classify(name, cells, typed, grid, options, log), _Numeric):
             waiting.append(column)
             witnesses += _witness(column)
         else:
@@ -103,7 +103,7 @@ def words(cells: pa.Array) -> pd.Series:
     return pd.Series(pd.array(cells, dtype="str"))
 
 
-def _blank(cells: pa.Array, where: pa.Array | Mask) -> pa.Array:
+def _without(cells: pa.Array, where: pa.Array | Mask) -> pa.Array:
     return pc.if_else(where, _NULL, cells)
 
 
@@ -130,7 +130,7 @@ def _with_signs(name: str, cells: pa.Array, options: Options) -> pa.Array:
 def _without_codes(
     name: str, cells: pa.Array, typed: Floats | None, options: Options, log: Log
 ) -> tuple[pa.Array, Floats | None]:
-    cells = _blank(cells, pc.equal(cells, _EMPTY))
+    cells = _without(cells, pc.equal(cells, _EMPTY))
     if not (codes := options.codes(name)):
         return cells, typed
     known = pa.array([str(code).lower() for code in codes])
@@ -144,10 +144,10 @@ def _without_codes(
             coded |= typed == number
     if coded.any():
         log.notes.append(f"Column {name!r}: {coded.sum():,} cells hold a declared missing code.")
-    return _blank(cells, coded), None if typed is None else np.where(coded, np.nan, typed)
+    return _without(cells, coded), None if typed is None else np.where(coded, np.nan, typed)
 
 
-def _plain(
+def _bare_numbers(
     cells: pa.Array, grid: Grid, options: Options
 ) -> tuple[np.ndarray, pa.Array, str, bool] | None:
     """The usual case, quickly: bare numbers whose first cells can be read in only one way.
@@ -156,13 +156,13 @@ def _plain(
     """
     head = " ".join(filter(None, cells[:100].to_pylist()))
     mark = "," if grid.separator != "," and "," in head else "."
-    if options.decimal not in (None, mark) or (mark == "," and _holds(cells, ".")):
+    if options.decimal not in (None, mark) or (mark == "," and _contains(cells, ".")):
         return None
     text = pc.replace_substring(cells, ",", ".") if mark == "," else cells
     if _NOT_BARE.search(head):
         if _NOT_BARE.search(_WRITTEN_GAP.sub("", head)):
             return None
-        text = _blank(text, pc.is_in(text, _GAPS))
+        text = _without(text, pc.is_in(text, _GAPS))
     try:
         numbers = _floats(text)
     except pa.ArrowInvalid:
@@ -174,7 +174,7 @@ def _plain(
         return None
     one_way = bool(_ONE_WAY.search(head))
     settled = one_way or options.decimal or grid.separator == ","
-    if not settled and _holds(cells, mark):
+    if not settled and _contains(cells, mark):
         return None
     if not fractional and not text.null_count:
         with contextlib.suppress(pa.ArrowInvalid):
@@ -182,18 +182,18 @@ def _plain(
     return numbers, text, mark if fractional else "", one_way
 
 
-def _holds(cells: pa.Array, mark: str) -> bool:
+def _contains(cells: pa.Array, mark: str) -> bool:
     anywhere = mark.encode() in bytes(cells.buffers()[2] or b"")  # far quicker, and usually enough
     return anywhere and bool(pc.any(pc.match_substring(cells, mark)).as_py())
 
 
-def _survey(
+def _classify(
     name: str, text: pa.Array, typed: Floats | None, grid: Grid, options: Options, log: Log
 ) -> _Numeric | pd.Series:
     """A column's numbers in both readings or, if it is not of numbers, its final values."""
     typed = np.full(len(text), np.nan) if typed is None else typed
     known = ~np.isnan(typed)
-    encoded = (_blank(text, known) if known.any() else text).dictionary_encode()
+    encoded = (_without(text, known) if known.any() else text).dictionary_encode()
     cells, place = encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()
     counts = np.bincount(place + 1, minlength=len(cells) + 1)[1:]
     worded = any(cell[0] != "#" and cell.lower() not in GAPS for cell in cells[:20].to_pylist())
@@ -205,7 +205,7 @@ def _survey(
     )
     said = {cell.lower() for cell in cells.filter(kind != Cell.GAP)[:7].to_pylist()}
     if said and said <= {"true", "false"} and not known.any():
-        truths = _blank(text, is_gap(text)).cast(pa.bool_())
+        truths = _without(text, is_gap(text)).cast(pa.bool_())
         return pd.Series(truths.to_pylist(), dtype="boolean" if truths.null_count else bool)
     reads = {mark: matches(figures, grammar) for mark, grammar in GRAMMARS.items()}
     number = reads["."] | reads[","]
@@ -242,7 +242,7 @@ def _text(name: str, text: pa.Array, cells: pa.Array, grid: Grid, log: Log) -> p
             broken = pc.is_in(text, odd.filter(errors))
             count = counted(pc.sum(broken).as_py(), "spreadsheet error")
             log.notes.append(f"Column {name!r}: {count} read as gaps.")
-            text = _blank(text, broken)
+            text = _without(text, broken)
         if kept := odd.filter(is_gap(odd) & ~errors).to_pylist():
             log.notes.append(
                 f"Column {name!r} keeps {listing(kept)} as text. If it means missing, give "
@@ -260,8 +260,8 @@ def _witness(column: _Numeric) -> list[Witness]:
     marked = (matches(column.figures, "[.,]") & column.reads["."]).any()
     limits = bool(np.isin(column.kind, [Cell.BELOW, Cell.ABOVE]).any())
     witnesses = []
-    for mark in needs or [None] * bool(marked):
-        figures = _blank(column.figures, ~column.reads[mark or "."])
+    for mark in needs or ([None] if marked else []):
+        figures = _without(column.figures, ~column.reads[mark or "."])
         witnesses.append(Witness(column.name, column.by_row(figures), mark, limits))
     return witnesses
 
@@ -285,7 +285,7 @@ def _refuse_strays(column: _Numeric, stray: Mask, grid: Grid, options: Options, 
     found = column.cells.filter(stray).to_pylist()
     word = column.cells[column.place[row]].as_py()
     what = "an infinity," if word.lower().lstrip("+-−") in ("inf", "infinity", "∞") else "the text"
-    others = f" (and {rows.sum() - 1:,} more cells are not numbers)" * bool(rows.sum() > 1)
+    others = f" (and {rows.sum() - 1:,} more cells are not numbers)" if rows.sum() > 1 else ""
     log.problems.append(
         f"Column {name!r} holds numbers, but row {grid.rows[row]} has {what} {quote_cell(word)}"
         f"{others}. Correct the cell, or give {option('text', [*options.text, name])} if the "
@@ -300,13 +300,13 @@ def _refuse_strays(column: _Numeric, stray: Mask, grid: Grid, options: Options, 
 
 def _numbers(column: _Numeric, mark: str, grid: Grid, options: Options, log: Log) -> object:
     name, reads = column.name, column.reads[mark]
-    figures = _blank(column.figures, ~reads)
+    figures = _without(column.figures, ~reads)
     bare = spelling.bare(figures, mark)
     numbers = _floats(bare)
     stray = column.figures.is_valid().to_numpy(zero_copy_only=False) & ~reads
     if (stray := stray | np.isinf(numbers)).any():
         _refuse_strays(column, stray, grid, options, log)
-    if _holds(figures, OTHER[mark]):
+    if _contains(figures, OTHER[mark]):
         log.notes.append(f"Column {name!r}: {OTHER[mark]!r} is read as setting off thousands.")
     known = ~np.isnan(column.typed)
     if matches(figures, f"[{spelling.UNITS}]").any():
@@ -316,7 +316,7 @@ def _numbers(column: _Numeric, mark: str, grid: Grid, options: Options, log: Log
     numbers[coded | limited] = np.nan
     merged = np.where(known, column.typed, np.append(numbers, np.nan)[column.place])
     if not limited.any():
-        return merged if _holds(bare, ".") else _whole(merged)
+        return merged if _contains(bare, ".") else _whole(merged)
     log.measured[name] = merged
     log.notes.append(
         f"Column {name!r} has {counted(column.rows(limited).sum(), 'cell')} below or above a "
@@ -325,8 +325,8 @@ def _numbers(column: _Numeric, mark: str, grid: Grid, options: Options, log: Log
     sign = pa.array(
         np.select([column.kind == Cell.BELOW, column.kind == Cell.ABOVE], ["<", ">"], "")
     )
-    stated = pc.binary_join_element_wise(sign, _blank(bare, coded), _EMPTY)
-    cells = pc.coalesce(stated, _blank(column.cells, ~limited))
+    stated = pc.binary_join_element_wise(sign, _without(bare, coded), _EMPTY)
+    cells = pc.coalesce(stated, _without(column.cells, ~limited))
     exact = pa.array(column.typed[known]).cast(pa.string())  # the shortest that reads back
     text = column.by_row(cells)
     return words(pc.replace_with_mask(text, pa.array(known), exact) if len(exact) else text)
@@ -334,7 +334,7 @@ def _numbers(column: _Numeric, mark: str, grid: Grid, options: Options, log: Log
 
 def _limits(names: list[str], row: Grid, mark: str) -> dict[str, float]:
     _, figures = split(pa.concat_arrays(row.columns))
-    numbers = _floats(spelling.bare(_blank(figures, ~matches(figures, GRAMMARS[mark])), mark))
+    numbers = _floats(spelling.bare(_without(figures, ~matches(figures, GRAMMARS[mark])), mark))
     if row.numbers is not None:
         numbers = np.where(np.isnan(row.numbers[0]), numbers, row.numbers[0])
     return {name: limit for name, limit in zip(names, numbers.tolist()) if limit > 0}

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from unobserved.compositions.data import Options, read_request
+from unobserved.compositions.data import read_request
 from unobserved.compositions.methods import check_neighbours
+from unobserved.compositions.options import PartsOptions
 from unobserved.compositions.parts import Parts
 from unobserved.compositions.scores import nrmse
 from unobserved.compositions.study.contenders import (
@@ -95,7 +96,7 @@ def across_neighbours(
 
 
 def _complete(table: pd.DataFrame) -> Parts:
-    request = read_request(table, Options(zeros="keep"))
+    request = read_request(table, PartsOptions(zeros="keep"))
     request.recorded.refuse(
         ~request.recorded.observed,
         "is missing or zero, and this study needs a complete table to know the truth. "
