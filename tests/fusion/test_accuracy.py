@@ -65,6 +65,18 @@ def test_intervals_narrow_as_joint_rows_are_added(hobbies):
     assert widths[0] > 1.15 * widths[1] > 1.8 * widths[2]
 
 
+def test_a_faint_taste_among_many_targets_is_not_taken_for_independence():
+    split = uo.fusion.bmrb_twin(dependence=0.2, rng=1).split(0.1)
+    pooled, joint = (
+        (
+            uo.fuse(split.left, split.right, both=split.both, method=each).conditional
+            - split.actual
+        ).mean(axis=None)
+        for each in ("pooled", "joint")
+    )
+    assert abs(pooled) < abs(joint) / 2
+
+
 def test_one_close_pair_is_not_shrunk_away(population):
     survey = population(6000, left=8, right=10)
     data = survey.data
