@@ -53,13 +53,15 @@ def test_the_default_keeps_curves_and_interactions():
     assert drawn[table["same"].isna()].mean() > 0.85
 
 
-def test_an_interaction_survives_gaps_in_a_regressor():
+@pytest.mark.parametrize("gappy", ["x", "xz"])
+def test_an_interaction_survives_gaps_in_its_regressors(gappy):
     rng = np.random.default_rng(2)
     x, z = rng.normal(size=(2, 4000))
     y = x + z + x * z + rng.normal(size=4000)
-    done = uo.impute(hide(pd.DataFrame({"x": x, "z": z, "y": y}), "x", 0.3, rng), imputations=3)
-    found = np.mean([regress(y, t["x"], z, t["x"] * z) for t in done], 0)
-    np.testing.assert_allclose(found, [0, 1, 1, 1], atol=0.1)
+    table = hide(pd.DataFrame({"x": x, "z": z, "y": y}), gappy, 0.6 * expit(y), rng)
+    done = uo.impute(table, imputations=3)
+    found = np.mean([regress(y, t["x"], t["z"], t["x"] * t["z"]) for t in done], 0)
+    np.testing.assert_allclose(found, [0, 1, 1, 1], atol=0.05)
 
 
 @pytest.mark.parametrize("method", ["auto", "linear", "normal"])

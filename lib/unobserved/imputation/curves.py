@@ -1,8 +1,9 @@
-"""What a linear regression misses: a better scale, products of its terms, and a tree's leaves.
+"""What a linear regression misses: a better scale, and products of its terms.
 
-Each is sought in at most `_ROWS` of the observed rows, so that time grows as the rows do.
+Each is sought in a sample of a large table's rows, so that time grows as the rows do.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,22 +11,25 @@ from scipy.special import chdtri
 
 from unobserved.imputation.data import Task
 from unobserved.numerics.arrays import Floats, Ints
+from unobserved.numerics.normal import invert
 
-_ROWS = 5_000
+_CELLS, _LEAST_ROWS, _MOST_ROWS = 160_000, 2_000, 10_000  # to search in
 _SHORT_LIST = 60
 _FALSE_PRODUCTS = 4  # how many may be expected to pass by chance, among many pairs
 _CLIP = 3.5  # standard deviations; an outlier's square would be a term of its own
-_LEAF = 12
-_TRIED = 24  # terms at each split
 
 
-def _some(rows: int, rng: np.random.Generator) -> slice | Ints:
-    return slice(None) if rows <= _ROWS else np.sort(rng.choice(rows, _ROWS, replace=False))
+def some_rows(task: Task, rng: np.random.Generator) -> slice | Ints:
+    """All the observed rows, or a sample that is enough to search in."""
+    n, k = task.x.shape
+    size = min(max(_CELLS // k, _LEAST_ROWS), _MOST_ROWS)
+    return slice(None) if n <= size else np.sort(rng.choice(n, size, replace=False))
 
 
-def _least_squares(x: Floats, y: Floats) -> Floats:
-    """The fitted values of each row of `y`."""
-    return y @ x @ np.linalg.inv(x.T @ x + 1e-3 * np.eye(x.shape[1])) @ x.T
+def _least_squares(x: Floats) -> Callable[[Floats], Floats]:
+    """A function from (columns, rows) values to their fitted values."""
+    inverse = invert(x.T @ x + 1e-3 * np.eye(x.shape[1]))[0]
+    return lambda y: y @ x @ inverse @ x.T
 
 
 def best_scale(task: Task) -> Task:
@@ -33,16 +37,16 @@ def best_scale(task: Task) -> Task:
     if task.support.knots is None:
         return task
     scores = task.support.scores(task.y)
-    plain, bent = _least_squares(task.x, np.array([task.y, scores]))
+    plain, bent = _least_squares(task.x)(np.array([task.y, scores]))
     if np.var(scores - task.support.scores(plain)) <= np.var(scores - bent):
         return task
     return replace(task, y=scores)
 
 
-def with_products(
+def find_products(
     task: Task, outcomes: Floats, most: int, rng: np.random.Generator, fitted: Floats | None = None
-) -> Task:
-    """The task with up to `most` more terms: the squares and products that explain `outcomes`.
+) -> Ints:
+    """Up to `most` pairs of terms, the best first, whose products explain `outcomes`.
 
     They are `fitted` by least squares unless given. Score tests of all pairs give a short list,
     and forward selection takes from it.
@@ -50,28 +54,40 @@ def with_products(
     n, k = task.x.shape
     most = min(most, n // 20 - k // 4)
     if most < 1 or k < 2:
-        return task
-    rows = _some(n, rng)
-    x, outcomes = task.x[rows], outcomes[:, rows]
+        return np.empty((0, 2), dtype=np.intp)
+    rows = some_rows(task, rng)
+    x, outcomes = task.x.T[:, rows].T, outcomes[:, rows]
     residuals = outcomes - (0 if fitted is None else fitted[:, rows])
-    residuals -= _least_squares(x, residuals)
-    terms = x.T[1:].clip(-_CLIP, _CLIP)
-    squares = terms**2
-    variances = (squares * (residuals**2 + residuals.var() / 4).sum(axis=0)) @ squares.T
-    tests = sum(((terms * each) @ terms.T) ** 2 for each in residuals) / (variances + 1e-9)
+    fit = _least_squares(x)
+    residuals -= fit(residuals)
+    terms = x.T[1:].astype(np.float32).clip(-_CLIP, _CLIP)  # single precision is enough to screen
+    errors = (residuals / (residuals.std() or 1)).astype(np.float32)
+    squares = terms**2 * np.sqrt((errors**2 + 0.25).sum(axis=0))
+    tests = sum(((terms * each) @ terms.T) ** 2 for each in errors) / (squares @ squares.T + 1e-9)
     pairs = np.array(np.triu_indices(k - 1))
     listed = pairs[:, np.argsort(-tests[tuple(pairs)])[:_SHORT_LIST]]
-    products = terms[listed[0]] * terms[listed[1]]
+    candidates = (terms[listed[0]] * terms[listed[1]]).astype(float)
     needed = chdtri(len(residuals), min(_FALSE_PRODUCTS / pairs.shape[1], 0.02))
-    chosen = _forward(products - _least_squares(x, products), residuals, most, needed)
-    if not chosen:
-        return task
+    chosen = _forward(candidates - fit(candidates), residuals, most, needed)
+    return 1 + listed.T[chosen]
 
-    def widened(x: Floats) -> Floats:
-        first, second = (x.T[1 + each].clip(-_CLIP, _CLIP) for each in listed[:, chosen])
-        return np.vstack([x.T, first * second - products[chosen].mean(axis=1, keepdims=True)]).T
 
-    return replace(task, x=widened(task.x), new=widened(task.new))
+def products(x: Floats, pairs: Ints) -> Floats:
+    """The product of each pair of terms, as (pairs, rows)."""
+    factors, places = np.unique(pairs.ravel(), return_inverse=True)
+    terms = x.T[factors].clip(-_CLIP, _CLIP)
+    return terms[places[::2]] * terms[places[1::2]]
+
+
+def with_terms(task: Task, old: Floats, new: Floats) -> Task:
+    """The task with further (terms, rows) predictors, for its observed and its new rows."""
+    centre = old.mean(axis=1, keepdims=True)
+    x, wanted = np.vstack([task.x.T, old - centre]), np.vstack([task.new.T, new - centre])
+    return replace(task, x=x.T, new=wanted.T)
+
+
+def with_products(task: Task, pairs: Ints) -> Task:
+    return with_terms(task, products(task.x, pairs), products(task.new, pairs))
 
 
 def _forward(candidates: Floats, residuals: Floats, most: int, needed: float) -> list[int]:
@@ -89,27 +105,3 @@ def _forward(candidates: Floats, residuals: Floats, most: int, needed: float) ->
         slopes = gram[best] / gram[best, best]
         scores, gram = scores - np.outer(slopes, scores[best]), gram - np.outer(slopes, gram[best])
     return chosen
-
-
-def tree_leaves(
-    task: Task, outcomes: Floats, fitted: Floats, predicted: Floats, rng: np.random.Generator
-) -> Ints:
-    """Each observed and then each new row's leaf, in a random tree grown on the residuals.
-
-    One extremely randomised tree (Geurts, Ernst and Wehenkel 2006) is enough: the imputations
-    together are the forest, and differ as its trees do.
-    """
-    from sklearn import config_context
-    from sklearn.tree import ExtraTreeRegressor
-
-    old = np.vstack([task.x.T[1:], fitted], dtype=np.float32).T
-    new = np.vstack([task.new.T[1:], predicted], dtype=np.float32).T
-    rows, residuals = _some(len(old), rng), (outcomes - fitted).T
-    tree = ExtraTreeRegressor(
-        min_samples_leaf=_LEAF,
-        max_features=min(_TRIED, old.shape[1]),
-        random_state=rng.integers(2**31),
-    )
-    with config_context(skip_parameter_validation=True):
-        tree.fit(old[rows], residuals[rows] / (residuals.std() or 1), check_input=False)
-    return np.concatenate([tree.tree_.apply(old), tree.tree_.apply(new)])

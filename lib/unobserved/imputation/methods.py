@@ -10,14 +10,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from unobserved.imputation.curves import best_scale, tree_leaves, with_products
+from unobserved.imputation.curves import best_scale, find_products, products
 from unobserved.imputation.data import MAX_DUMMIES, Task
+from unobserved.imputation.moderation import moderated
 from unobserved.imputation.regression import (
     MAX_LOGIT_SIZE,
     bootstrap_weights,
     predict_levels,
     predict_numbers,
 )
+from unobserved.imputation.tree import tree_leaves
 from unobserved.numerics.arrays import Floats, Ints
 
 Method: TypeAlias = Callable[[Task, np.random.Generator], Floats]
@@ -31,30 +33,42 @@ _LEAF_PRIOR = 14.0  # how many rows a logit counts for, beside those in a leaf
 def auto(task: Task, rng: np.random.Generator) -> Floats:
     """`linear`, with the curves and interactions that the data show.
 
-    The regression gains the best squares and products of its terms. A tree on what it still
-    misses then groups the rows: a number's donor comes from its own leaf, and a category's
-    chances lean toward the levels seen there.
+    The regression gains the best squares and products of its terms. Where a third column moderates
+    a number's effect, its mean and spread follow that. A tree on what is still missed then groups
+    the rows: a number's donor comes from its own leaf, and a category's chances lean toward the
+    levels seen there.
     """
     if task.levels > MAX_DUMMIES:  # a leaf would hold too few of each
         return linear(task, rng)
     if task.levels:
         outcomes = task.outcomes
-        room = min(_LOGIT_PRODUCTS, MAX_LOGIT_SIZE // (task.levels - 1) - task.x.shape[1])
+        room = min(_LOGIT_PRODUCTS, (MAX_LOGIT_SIZE // (task.levels - 1) - task.levels) // 3)
         fitted, predicted = predict_levels(task, rng)
-        if (wide := with_products(task, outcomes[1:], room, rng, fitted[1:])) is not task:
-            start = {"logit": task.memory["logit"]}
-            fitted, predicted = predict_levels(replace(wide, memory=start), rng)
+        if len(pairs := find_products(task, outcomes[1:], room, rng, fitted[1:])):
+            fitted, predicted = predict_levels(_second_logit(task, fitted, predicted, pairs), rng)
         leaves = tree_leaves(task, outcomes, fitted, predicted, rng)
         predicted = _recalibrate(task, fitted, predicted, leaves, _LEAF_PRIOR, rng)
         return _within_clusters(task, fitted, predicted, rng)
     scaled = best_scale(task)
-    fitted, predicted, _ = predict_numbers(
-        with_products(scaled, scaled.y[None], _PRODUCTS, rng), rng
+    wide, spread, new_spread = moderated(
+        scaled, find_products(scaled, scaled.y[None], _PRODUCTS, rng), rng
     )
+    fitted, predicted, _ = predict_numbers(wide, rng)
     leaves = tree_leaves(task, scaled.y[None], fitted[None], predicted[None], rng)
     donors = _match(task, fitted, predicted, leaves, rng)
-    moved = scaled.y[donors] + predicted - fitted[donors]
+    moved = predicted + ((scaled.y - fitted) / spread)[donors] * new_spread
     return _possible(task, donors, moved if scaled is task else task.support.unscores(moved), rng)
+
+
+def _second_logit(task: Task, fitted: Floats, predicted: Floats, pairs: Ints) -> Task:
+    """A small logit on the first one's log odds, the products of `pairs`, and their factors."""
+
+    def terms(x: Floats, chances: Floats) -> Floats:
+        logs = np.log(chances + 1e-12)
+        return np.vstack([x.T[0], logs[1:] - logs[0], x.T[np.unique(pairs)], products(x, pairs)]).T
+
+    x, new = terms(task.x, fitted), terms(task.new, predicted)
+    return replace(task, x=x, new=new, memory={"logit": np.eye(task.levels)[1:]})
 
 
 def linear(task: Task, rng: np.random.Generator) -> Floats:

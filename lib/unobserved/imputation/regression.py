@@ -9,7 +9,7 @@ terms and n rows, a ridge of k²/n is slight until the terms are nearly as many 
 """
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs
+from scipy.linalg.lapack import dposv, dpotrs
 
 from unobserved.core.sample import group_sums
 from unobserved.imputation.data import Task
@@ -45,18 +45,19 @@ def draw_line(
 ) -> tuple[Floats, float]:
     """A draw of the coefficients and of the residual variance. The first term is not shrunk."""
     n, k = x.shape
-    weighted = x.T * weights
-    gram, moments = weighted @ x, weighted @ y
+    roots = np.sqrt(weights)
+    weighted = x.T * roots
+    gram, moments = weighted @ weighted.T, weighted @ (roots * y)
     ridge = np.eye(k) * (k * k / n)
     ridge[0, 0] = 0
     # The ridge is a prior on the signal, so it falls with the share of the variance that is noise.
-    residuals = y - x @ np.linalg.solve(gram + ridge, moments)
+    residuals = y - x @ dposv(gram + ridge, moments)[1]
     noise = residuals @ residuals / max(y @ y - y.sum() ** 2 / n, 1e-300)
     ridge *= min(max(noise * n / max(n - k, n / 2), 1e-4), 1)
     inverse = invert(gram + ridge)[0]
     coef = inverse @ moments
     residuals = y - x @ coef
-    leverage = np.einsum("ji,ji->i", inverse @ weighted, x.T).clip(0)
+    leverage = np.einsum("ji,ji->i", inverse @ weighted, weighted).clip(0)
     df = max(n - leverage.sum(), 2)
     variance = weights @ residuals**2 / df
     # A residual lacks the share of its variance that its own row's leverage took.
@@ -87,18 +88,20 @@ def predict_numbers(task: Task, rng: np.random.Generator) -> tuple[Floats, Float
     every = np.maximum(np.bincount(both), 1)
     sizes = np.bincount(cluster, minlength=count)
     totals = np.maximum(np.bincount(cluster, weights, count), 1e-300)
-    means = group_sums(both, np.vstack([x, new])) / every[:, None]
-    apart = x - means[cluster]
+    n, rows = len(y), np.empty((len(both), x.shape[1]))  # row by row, as `group_sums` reads them
+    rows[:n], rows[n:] = x, new
+    means = group_sums(both, rows) / every[:, None]
+    apart = rows[:n] - means[cluster]
     varying = np.einsum("ij,ij->j", apart, apart) > 1e-9
     varying[0] = True
-    x, new = x[:, varying], new[:, varying]
+    x, new = np.split(rows.compress(varying, axis=1), [n])
 
     # The slopes are those within clusters, unless too few rows share a cluster to tell them.
     seen = sizes > 0
     within = max(len(y) - int(seen.sum()), 1)
     xy = np.column_stack([x, y])
     pull = (1 - np.sqrt(min(2 * x.shape[1] / within, 1))) / totals
-    xy -= group_sums(cluster, xy * weights[:, None])[cluster] * pull[cluster, None]
+    xy -= group_sums(cluster, xy * (weights * pull[cluster])[:, None])[cluster]
     slopes = draw_line(xy[:, :-1], xy[:, -1], weights, cluster, rng)[0]
     residuals = y - x @ slopes
     levels = np.bincount(cluster, weights * residuals, count) / totals
@@ -143,14 +146,13 @@ def _draw_logit(task: Task, rng: np.random.Generator) -> Floats:
     coef, cold = np.zeros((len(outcome), k)), "logit" not in memory
     if not cold:  # terms that are new since then start at 0
         coef[:, : memory["logit"].shape[1]] = memory["logit"]
-    value, chances = fit(coef)
-    for iteration in range(50):
-        if iteration > 1 or cold or "root" not in memory:
-            prior = np.diag(np.tile(ridge, len(coef)))
-            memory["root"] = np.linalg.cholesky(information(x, chances, weights) + prior)
+    (value, chances), distance = fit(coef), np.inf
+    for _ in range(50):
         slope = (outcome - chances) * weights @ x - ridge * coef
+        if cold or "root" not in memory or np.vdot(solve(slope), slope) > distance / 3:
+            memory["root"] = _curvature_root(x, chances, weights, ridge)
         step = solve(slope)
-        if np.vdot(step, slope) < 0.05 * step.size:  # within a small part of a standard error
+        if (distance := np.vdot(step, slope)) < 0.05 * step.size:  # far within a standard error
             coef = coef + step
             break
         while (trial := fit(coef + step))[0] < value:
@@ -159,6 +161,16 @@ def _draw_logit(task: Task, rng: np.random.Generator) -> Floats:
     memory["logit"] = coef
     scores = (outcome - chances) * _multipliers(weights, task.cluster, rng) @ x
     return np.vstack([np.zeros(k), coef + solve(scores) * np.sqrt(n / max(n - k, n / 2))])
+
+
+def _curvature_root(x: Floats, chances: Floats, weights: Floats, ridge: Floats) -> Floats:
+    """The Cholesky factor of a logit's curvature, summed in single precision where that will do."""
+    prior = np.diag(np.tile(ridge, len(chances)))
+    single = (each.astype(np.float32) for each in (x, chances, weights))
+    try:
+        return np.linalg.cholesky(information(*single) + prior)
+    except np.linalg.LinAlgError:
+        return np.linalg.cholesky(information(x, chances, weights) + prior)
 
 
 def _draw_discriminant(task: Task, rng: np.random.Generator) -> Floats:
