@@ -71,9 +71,11 @@ def is_qualifier(column: pd.Series, results: Iterable[Hashable] = ()) -> bool:
     headed = _has(words, _QUALIFIER)
     answers = words[:1] == ["d"] or _has(words[words[:1] == ["nd"] :], f"{_CENSORED}|{_DETECTED}")
     textual = column.dtype.kind == "O" or not column.count()
-    if not (headed or answers or textual) or column.nunique() > _MOST_MARKS:
+    if not (headed or answers or textual):
         return False
-    marks = _spelt(column.dropna().drop_duplicates())
+    if len(marks := column.dropna().astype("str").drop_duplicates()) > _MOST_MARKS:
+        return False
+    marks = _spelt(marks)
     stems = [_stem(name) for name in results if name != column.name]
     if len(marks) and marks.str.fullmatch(f"{_YES}|{_NO}").all():
         named = any(stem <= each for each in stems) if stem else words != ["d"]
