@@ -5,6 +5,7 @@ clusters, with replacement. "sandwich" is least squares on the complete rows, wi
 errors and t quantiles; lavaan has full-information maximum likelihood with MLR errors.
 """
 
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,6 +29,7 @@ def run(check: Path | None) -> Iterator[Row]:
         yield from cases()
     if check is not None:
         yield from unequal(check)
+        yield from approximate(check)
 
 
 def rows(table: pd.DataFrame, count: int) -> Draw:
@@ -220,3 +222,23 @@ def unequal(check: Path) -> Iterator[Row]:
     ]:
         whole = pd.read_csv(check / f"{name}.csv.gz")
         yield from score(f"{name}, 300 rows", whole, rows(whole, 300), formula, terms)
+
+
+def approximate(check: Path) -> Iterator[Row]:
+    """Gaps in a regressor where a line is only an approximation."""
+    for name, formula in [
+        ("diamonds", "price ~ carat + depth"),
+        ("nmes", "visits ~ chronic + income"),
+    ]:
+        yield from mechanisms(name, pd.read_csv(check / f"{name}.csv.gz"), formula)
+
+
+def mechanisms(name: str, table: pd.DataFrame, formula: str, samples: int = 100) -> Iterator[Row]:
+    """A third of the first regressor is hidden: by the response, by the second, and at random."""
+    response, hidden, other, *more = re.findall(r"\w+", formula)
+    whole = table[[response, hidden, other, *more]].dropna()
+    for by in (response, other, None):
+        logit = 0 if by is None else 1.5 * np.sqrt(12) * (whole[by].rank(pct=True) - 0.5)
+        draw = hiding(rows(whole.assign(logit=logit - 0.7), 500), hidden, lambda t: t["logit"])
+        case = f"{name}, 500 rows, {hidden} hidden by {by or 'chance'}"
+        yield from score(case, whole, draw, formula, [hidden, other], samples=samples)

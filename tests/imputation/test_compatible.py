@@ -124,3 +124,13 @@ def test_a_line_through_curved_and_fanning_data_is_the_populations():
     gappy = table.assign(x=table["x"].mask(rng.random(N) < 0.7 * table["y"].rank(pct=True)))
     truth = np.polyfit(x, table["y"], 1)[::-1]
     np.testing.assert_allclose(coefficients(gappy, "y ~ x"), truth, atol=0.1)
+
+
+def test_a_regressor_that_curves_with_another_keeps_its_slope():
+    rng = np.random.default_rng(8)
+    z = rng.normal(size=N)
+    x = z**2 + rng.normal(size=N) / 2
+    table = pd.DataFrame({"x": x, "z": z, "y": x + z + 2 * rng.normal(size=N)})
+    np.testing.assert_allclose(
+        coefficients(hide(table, "x", rng, "z"), "y ~ x + z"), [0, 1, 1], atol=0.12
+    )

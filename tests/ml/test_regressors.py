@@ -56,6 +56,45 @@ def test_keeping_the_rows_removes_the_bias_of_dropping_them(whole, formula, lack
         pd.testing.assert_frame_equal(done[1].mask(table.isna()), table)
 
 
+@pytest.fixture(scope="module")
+def skewed(whole):
+    """A price that curves and fans out with size, so that a line only approximates it."""
+    size = np.random.default_rng(1).gamma(4, 0.25, len(whole))
+    price = size**2 * np.exp(0.2 * whole.near)
+    return whole.assign(size=size, price=price, rank=3 * pd.Series(price).rank(pct=True) - 1)
+
+
+def test_an_approximate_line_is_found_though_the_joint_likelihood_misses_it(skewed):
+    truth, table = uo.fit_ml(skewed, "price ~ size"), hide(skewed, "size", "rank")
+    fit = uo.fit_ml(table, "price ~ size")
+    joint = uo.fit_ml(table, "price ~ size", missing_regressors="joint")
+    assert (fit.missing_regressors, joint.missing_regressors) == ("impute", "joint")
+    assert distance(fit, truth) < 1.5 and distance(joint, truth) > 2
+    posterior = uo.fit_bayes(table, "price ~ size", rng=0).tidy()
+    assert (abs(posterior.estimate - truth.coef.to_numpy()) < 1.5 * posterior.se).all()
+
+
+def test_gaps_at_random_keep_the_joint_likelihood_whatever_the_shape(skewed):
+    table = skewed.assign(size=skewed["size"].mask(skewed.luck < 0.3))
+    fit = uo.fit_ml(table, "price ~ size")
+    assert fit.missing_regressors == "joint"
+    assert distance(fit, uo.fit_ml(skewed, "price ~ size")) < 1.5
+
+
+def test_a_strong_product_survives_errors_that_fan_out(whole):
+    noise = (whole.y - whole.x - whole.z) * np.exp(0.3 * whole.x)
+    table = whole.assign(y=whole.x + whole.z + whole.x * whole.z + noise)
+    fit = uo.fit_ml(hide(table, "x", "z"), "y ~ x*z", imputations=5)
+    assert fit.coef["y", "x:z"] == pytest.approx(1, abs=0.08)
+
+
+def test_no_imputed_value_leaves_a_term_undefined(skewed):
+    table = hide(skewed.head(400).assign(rank=lambda t: 1 - t["rank"]), "size", "rank")
+    edge = table["size"].min() - 1e-6
+    fit = uo.fit_ml(table, f"price ~ size + log(size - {edge})", imputations=5)
+    assert fit.rows_used == 400 and np.isfinite(fit.se()).all()
+
+
 def test_imputing_a_linear_regressor_agrees_with_joining_it(whole):
     table = hide(whole.head(800), "x", "y")
     table.loc[::7, "near"] = np.nan

@@ -83,7 +83,7 @@ class Leverage:
         shares *= shares if weights is None else shares * weights
         shares = np.transpose([np.bincount(owners, each) for each in shares])
         slight = leverages <= (_SLIGHT_ROW if sample.cluster is None else _SLIGHT_CLUSTER)
-        usual = leverages @ slight / max(1, np.count_nonzero(leverages * slight))
+        usual = leverages @ slight / max(1, int(np.count_nonzero(leverages * slight)))
         self.mean_gain = 1 / np.sqrt(1 - usual / (1 if sample.cluster is None else x.shape[1]))
         kept = np.flatnonzero(~slight[owners])
         kept = kept[np.argsort(owners[kept], kind="stable")]

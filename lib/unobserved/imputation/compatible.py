@@ -26,6 +26,7 @@ from unobserved.imputation.methods import Method, draw_levels, linear, normal
 from unobserved.imputation.regression import bootstrap_weights
 from unobserved.numerics.arrays import Floats, Ints
 from unobserved.numerics.logit import softmax
+from unobserved.numerics.misfit import SLIGHT, bends_or_fans, not_normal
 from unobserved.numerics.normal import fill, invert
 from unobserved.numerics.patterns import Patterns, find_patterns
 
@@ -50,14 +51,14 @@ class RegressorChain:
     ) -> None:
         self._table, self._design, self._rng = table, design, rng
         self._fields = {each.name: each for each in fields}
-        self._state = Predictors(fields, sample)
+        self.state = Predictors(fields, sample)
         gappy = [each for each in fields if len(each.gaps)]
         self._gappy = sorted(gappy, key=lambda each: each.cluster is not None)
         self._methods = {each: _own_model(each) for each in gappy}
         self._memories: dict[Field, dict[str, Any]] = {each: {} for each in gappy}
         for each in gappy:
             start = rng.choice(each.values[~each.blank], len(each.wanted))
-            self._state.fill(each, start[each.owner])
+            self.state.fill(each, start[each.owner])
         #: the (rows, terms) design, which `step` updates in place
         self.x = design.matrix(self.table())
         #: the rows that lack a regressor
@@ -66,7 +67,7 @@ class RegressorChain:
 
     def table(self) -> pd.DataFrame:
         """The table with the present regressors."""
-        return with_fields(self._table, self._state.values)
+        return with_fields(self._table, self.state.values)
 
     def step(self, loglik: RowLoglik, marginal: ClusterLoglik | None = None) -> None:
         """Redraw each regressor's gaps in turn.
@@ -95,11 +96,11 @@ class RegressorChain:
             choice = draw_levels(softmax(scores)[0], self._rng)
             values = candidates[choice, np.arange(units)][target.owner]
             self.x[target.gaps] = self._rows(target, target.gaps, values)
-            self._state.fill(target, values)
+            self.state.fill(target, values)
 
     def _candidates(self, target: Field) -> tuple[Floats, Floats]:
         """Values for each unit, as (candidates, units), and their log chances before y is seen."""
-        state, units = self._state, len(target.wanted)
+        state, units = self.state, len(target.wanted)
         terms = state.terms_of([each for each in state.fields if each is not target])
         every = np.arange(len(target.seen) + units)
         wanted = target.wanted if target.levels else np.tile(target.wanted, _CANDIDATES)
@@ -133,7 +134,7 @@ class RegressorChain:
 
         def read(name: Hashable) -> Floats:
             field, meaning = self._fields[name], self._meanings[name]
-            held = values if field is target else self._state.values[field][rows]
+            held = values if field is target else self.state.values[field][rows]
             return held if meaning is None else meaning[np.searchsorted(field.distinct, held)]
 
         def evaluate(variable: Variable) -> Floats:
@@ -202,12 +203,24 @@ class CompatibleDraws:
                 advance()
                 yield self.chain.table()
 
-    def residuals(self, count: int) -> Iterator[tuple[Floats, Floats, Floats]]:
-        """For the first columns of Y, the residuals, fitted values and design where observed."""
-        for values, coef in zip((self.y - self.effects).T[:count], self.coef.T):
-            seen = ~np.isnan(values)
-            x = self.chain.x[seen]
-            yield values[seen] - x @ coef, x @ coef, x
+    def misfits(self, column: int, curves: list[int]) -> bool:
+        """Whether the residuals of a column of Y reject the model.
+
+        If some terms are `curves` in a regressor with gaps, the residuals must bend or fan out by
+        more than those terms explain, beyond a line in the regressors.
+        """
+        seen = ~np.isnan(self.y[:, column])
+        x, values = self.chain.x[seen], (self.y - self.effects)[seen, column]
+        fitted = x @ self.coef[:, column]
+        errors = values - fitted
+        if not curves:
+            return not_normal(errors) or bends_or_fans(errors, fitted, x)
+        seen[self.chain.rows] = False  # the drawn rows were made to fit the curves
+        whole, values = self.chain.x[seen], (self.y - self.effects)[seen, column]
+        line = np.hstack([np.delete(whole, curves, axis=1), self.chain.state.matrix.T[seen]])
+        left, before = (values - each @ np.linalg.lstsq(each, values)[0] for each in (whole, line))
+        share = 1 - left @ left / (before @ before + 1e-12)
+        return bends_or_fans(errors, fitted, x, np.sqrt(max(share, SLIGHT**2)))
 
     def _step(self) -> None:
         self._draw_parameters()

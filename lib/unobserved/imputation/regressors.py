@@ -4,7 +4,7 @@ Compatible draws take the regression as a likelihood. They are the sharpest wher
 where it only approximates the data they bias the very line that it would find without gaps. Chained
 equations assume nothing of it, so they take over if the data reject a normal, linear model.
 They can blur a strong product or curve, though. So where a regressor with gaps is in one, they take
-over only if the residuals of a response bend or fan out.
+over only if the residuals of a response bend or fan out by more than it explains.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -22,7 +22,7 @@ from unobserved.imputation.compatible import CompatibleDraws, RegressorChain
 from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, with_fields
 from unobserved.imputation.methods import auto
 from unobserved.numerics.arrays import Floats, Seed
-from unobserved.numerics.misfit import bends_or_fans, not_normal
+from unobserved.numerics.misfit import bends_or_fans
 
 
 def impute_regressors(
@@ -51,19 +51,16 @@ def impute_regressors(
     outcomes += [Field(table[name], columns[name].kind, sample.cluster) for name in auxiliary]
 
     y = np.column_stack(_numbers(outcomes))
-    curved = _curved(design, [each.name for each in regressors if len(each.gaps)])
-    if not curved and _departs(regressors, y):
+    curves = _curves(design, [each.name for each in regressors if len(each.gaps)])
+    if not curves and _departs(regressors, y):
         return _chained(table, regressors, outcomes, sample, imputations, generator)()
 
     chain = RegressorChain(table, design, regressors, sample, generator)
     compatible = CompatibleDraws(chain, y, sample, generator)
-    if any(
-        bends_or_fans(errors, fitted, x) or (not curved and not_normal(errors))
-        for errors, fitted, x in compatible.residuals(len(model.responses if curved else y.T))
-    ):
+    if any(compatible.misfits(j, curves) for j in range(len(model.responses if curves else y.T))):
         tables = _chained(table, regressors, outcomes, sample, imputations, generator)
         with suppress(InputError):  # only compatible draws avoid values that leave a term undefined
-            for each in tables() if curved else ():
+            for each in tables() if curves else ():
                 design.matrix(each)
             return tables()
     return compatible.tables(imputations)
@@ -111,11 +108,11 @@ def _kind(name: Hashable, design: Design, columns: Columns) -> str:
     return "ordered" if columns[name].kind == "ordered" else "category"
 
 
-def _curved(design: Design, names: list[Hashable]) -> bool:
-    """Whether one of these columns is in a product or a function."""
-    return any(
-        (len(product) > 1 or variable.tree is not None) and name in names
-        for product in design.products
-        for variable, _, _ in product
-        for name in variable.columns
-    )
+def _curves(design: Design, names: list[Hashable]) -> list[int]:
+    """The terms in which one of these columns is in a product or a function."""
+    return [
+        place
+        for place, product in enumerate(design.products)
+        if (len(product) > 1 or any(variable.tree is not None for variable, _, _ in product))
+        and any(name in names for variable, _, _ in product for name in variable.columns)
+    ]

@@ -9,10 +9,11 @@ SIGNIFICANCE = 0.01
 SLIGHT = 0.08  # a correlation with the errors that is passed over, however many rows show it
 
 
-def bends_or_fans(errors: Floats, fitted: Floats, x: Floats) -> bool:
+def bends_or_fans(errors: Floats, fitted: Floats, x: Floats, least: float = SLIGHT) -> bool:
     """Whether the `errors`, or their sizes, follow the `fitted` values or a column of `x`.
 
-    The tests are like Ramsey's and like Breusch and Pagan's. The sizes enter as normal scores.
+    The tests are like Ramsey's and like Breusch and Pagan's. The sizes enter as normal scores. A
+    correlation counts only if it is at `least` so large.
 
     >>> x, noise = np.random.default_rng(0).normal(size=(2, 500))
     >>> [bends_or_fans(e, x, x) for e in (noise, noise + x**2 / 2, noise * np.exp(x / 2))]
@@ -22,7 +23,7 @@ def bends_or_fans(errors: Floats, fitted: Floats, x: Floats) -> bool:
     one, shapes = np.ones((len(z), 1)), np.hstack([u, u**2])
     sizes = ndtri((np.abs(errors).argsort().argsort() + 0.5) / len(errors))
     curves, line = np.hstack([shapes, u[:, :1] * u[:, 1:]]), np.hstack([one, z])
-    return _related(errors, curves, line, SLIGHT) or _related(sizes, shapes, one, SLIGHT)
+    return _related(errors, curves, line, least) or _related(sizes, shapes, one, least)
 
 
 def not_normal(errors: Floats) -> bool:
@@ -35,7 +36,7 @@ def not_normal(errors: Floats) -> bool:
 def selective(seen: Mask, x: Floats) -> bool:
     """Whether the rows that are `seen` differ from the others in a column's level or spread."""
     u = _scaled(x)[1]
-    return _related(1.0 * seen, np.hstack([u, u**2]), np.ones((len(x), 1)))
+    return _related(seen.astype(float), np.hstack([u, u**2]), np.ones((len(x), 1)))
 
 
 def _scaled(x: Floats) -> tuple[Floats, Floats]:
