@@ -100,6 +100,17 @@ def _hard(rng: np.random.Generator) -> pd.DataFrame:
     return table.assign(x=table["x"].mask(rng.random(1_000) < expit(1.5 * table["y"] - 0.5)))
 
 
+def _product(rows: int, rng: np.random.Generator) -> pd.DataFrame:
+    x, z, noise = rng.normal(size=(3, rows))
+    z += 0.3 * x
+    return pd.DataFrame({"x": x, "z": z, "y": x + z + x * z + noise})
+
+
+def _interaction(rng: np.random.Generator) -> pd.DataFrame:
+    table = _product(1_000, rng)
+    return table.assign(x=table["x"].mask(rng.random(1_000) < 0.6 * expit(table["y"])))
+
+
 def cases(check: Path | None) -> Iterator[Case]:
     def real(name: str, table: pd.DataFrame, given: str, *formulas: str) -> Case:
         means = [f"{c} ~ 1" for c in table if c != given and table[c].dtype.kind in "fi"]
@@ -123,6 +134,8 @@ def cases(check: Path | None) -> Iterator[Case]:
         "logistic": ["minority ~ ses + math"],
     }
     yield Case("40 schools", schools, partial(_schools, schools), analyses, "school")
+    analyses = {"means": ["x ~ 1"], "linear": ["y ~ x * z"]}
+    yield Case("Synthetic: an interaction", _product(500_000, rng), _interaction, analyses)
     if check:
         credit = pd.read_csv(check / "credit.csv.gz")[["Status", "Seniority", "Income", "Amount"]]
         credit = credit.assign(Status=1 * (credit["Status"] == "bad"))

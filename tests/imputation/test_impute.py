@@ -306,3 +306,12 @@ def test_gaps_get_the_commonest_spelling_and_the_others_are_pointed_out():
         filled = uo.impute(table, imputations=1)[0]["sex"]
     assert set(filled[table["sex"].isna()]) == {"Male", "Female"}
     assert filled[:2].tolist() == sex[:2]
+
+
+def test_a_total_that_was_mistyped_twice_is_still_the_sum():
+    rng = np.random.default_rng(0)
+    whole = pd.DataFrame(rng.integers(0, 40, (1000, 3)), columns=list("abc"))
+    whole["total"] = whole.sum(axis=1) + 10 * (whole.index < 2)
+    table = whole.mask((rng.random(whole.shape) < 0.15) & (whole.index >= 2)[:, None])
+    done = uo.impute(table, imputations=1)[0]
+    assert (done["total"] - done[list("abc")].sum(axis=1)).tolist() == [10, 10] + [0] * 998

@@ -1,4 +1,8 @@
-"""Columns that add up, to a total or to a constant, and go on doing so when imputed."""
+"""Columns that add up, to a total or to a constant, and go on doing so when imputed.
+
+The search is for every exact sum, nested or not, where hardly a row may be complete. That in
+`compositions.sums` is for one whole, which measured parts only approach.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -11,6 +15,7 @@ from unobserved.numerics.arrays import Floats, Ints, Mask
 
 _ROWS = 3_000  # enough to search in
 _LEAST_ROWS = 8  # that must bear a sum out
+_SLIPS = 0.01  # the share of rows that may have been added up wrongly
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,10 +140,9 @@ def find_sums(fields: list[Field], corr: Floats) -> list[Sum]:
         excess = values[parts].sum(axis=0) - sign * values[j]
         whole = values[[j, *parts]][:, ~np.isnan(excess)]
         # Few rows, or rare answers of yes, can agree by chance.
-        if (
-            whole.shape[1] < _LEAST_ROWS
-            or np.sum(whole[0] != np.median(whole[0])) < _LEAST_ROWS / 2
-        ):
+        if whole.shape[1] < _LEAST_ROWS:
+            continue
+        if (telling := np.sum(whole[0] != np.median(whole[0]))) < _LEAST_ROWS / 2:
             continue
         listed, constant = [fields[i] for i in parts], float(np.nanmedian(excess).round(9))
         each = (
@@ -149,7 +153,7 @@ def find_sums(fields: list[Field], corr: Floats) -> list[Sum]:
         # Each figure may have been rounded by itself.
         slack = min(len(key) * 10.0**-each.decimals / 2, 0.05 * scales[list(key)].max())
         slack += 1e-6 * np.abs(whole).max() * (each.decimals > 0)
-        if np.nanmax(np.abs(excess - constant)) <= slack:
+        if np.sum(np.abs(excess - constant) > slack) <= _SLIPS * telling * (len(parts) > 1):
             found[key] = each
     return _nested(sorted(found.values(), key=lambda each: sum(f.centre for f in each.parts)))
 
