@@ -81,8 +81,8 @@ def read_variable(question: Question, *, robust: bool) -> CommonVariable:
         if robust and (far := wild(answers)).any():
             values = ", ".join(quote_cell(f"{value:.10g}") for value in np.unique(answers[far]))
             warn(
-                f"{name!r} is {values} in {far.sum():,} of {len(far):,} rows, far from all its "
-                "other values. The models give those rows a level of their own, with any gaps."
+                f"In {far.sum():,} of {len(far):,} rows, {name!r} is far from all its other values "
+                f"({values}). The models give those rows a level of their own, with any gaps."
             )
             answers = np.where(far, np.nan, answers)
         gaps = np.isnan(answers)

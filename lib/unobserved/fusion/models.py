@@ -137,10 +137,10 @@ class Models:
                 spreads += (
                     np.sqrt(left.block.variance(b, left.spread)) * weights[rows]
                 ) @ deviations.T
-            b, m, w = (each.astype(np.float32) for each in (b, m, weights[rows]))
-            for label, chance in enumerate(b):
-                together[label] += np.minimum(chance, m) @ w
-                apart[label] += np.minimum(1 - chance, m) @ w
+            chances, media, w = (each.astype(np.float32) for each in (b, m, weights[rows]))
+            for label, chance in enumerate(chances):
+                together[label] += np.minimum(chance, media) @ w
+                apart[label] += np.minimum(1 - chance, media) @ w
         below, above = joint - (self.moments[0, 1:] - apart), together - joint
         return np.where(amounts, spreads, below.clip(0)), np.where(amounts, spreads, above.clip(0))
 

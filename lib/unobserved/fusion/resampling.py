@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unobserved.core.sample import Sample
-from unobserved.numerics.arrays import Floats, Ints
+from unobserved.numerics.arrays import Ints
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ def merge_clusters(sample: Sample, about: int, rng: np.random.Generator) -> Vari
 
 
 def cluster_products(
-    left: Floats,
-    right: Floats,
+    left: np.ndarray,
+    right: np.ndarray,
     units: VarianceUnits,
     rows: slice = slice(None),
     out: NDArray[np.float32] | None = None,

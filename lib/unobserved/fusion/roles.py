@@ -178,11 +178,14 @@ def _refuse_possible_weights(
     files: list[tuple[Columns, Iterable[Hashable], list[Hashable]]],
 ) -> None:
     """Of each file's columns that nobody named, refuse any that may be a weight, if it matters."""
-    doubts, example = {}, []
+    doubts: dict[Hashable, str] = {}
+    example: list[Hashable] = []  # of one file with several
     for found, unnamed, targets in files:
         maybe = [n for n in unnamed if found[n].kind == "amount" and not found[n].sure]
-        answers = _some_answers(found, [n for n in targets if n not in maybe]) if maybe else {}
-        weights = to_numbers(found.table[maybe]).T if maybe else []
+        if not maybe:
+            continue
+        answers = _some_answers(found, [n for n in targets if n not in maybe])
+        weights = to_numbers(found.table[maybe]).T
         own = [n for n, w in zip(maybe, weights) if any(_moves(w, y) for y in answers.values())]
         doubts |= {name: found[name].evidence for name in own}
         example = own if len(own) > 1 else example

@@ -59,7 +59,7 @@ def sampling_errors(
     total = float(surveys.weights[averaged].sum())
     population = sum(x[:, rows] @ surveys.weights[rows] for rows in chunks(averaged)) / total
 
-    def influence(model: SideModel, rows: slice, mean: Floats) -> Floats:
+    def influence(model: SideModel, rows: slice, mean: np.ndarray) -> Floats:
         """Of a file's residuals on the mean over the population averaged, whose x may differ."""
         z = model.basis.axes.astype(np.float32) @ x[:, rows]
         leverage = surveys.weights[rows] * np.einsum("tr,tr->r", z, z) / model.basis.sums[0]
