@@ -25,7 +25,7 @@ from unobserved.core.evidence import SCALE_POINTS
 from unobserved.ml.auxiliary import Auxiliary, independent
 from unobserved.ml.regressors import Equation, Regressors
 from unobserved.numerics.arrays import Floats
-from unobserved.numerics.misfit import bends_or_fans, selective
+from unobserved.numerics.misfit import bends_or_fans, long_tailed, selective
 from unobserved.numerics.normal import condition, invert
 
 
@@ -91,8 +91,11 @@ class Joint:
             seen, rest = ~np.isnan(y[:, j]), np.arange(len(cov)) != j
             given = condition(np.where(rest, y, np.nan), mean, cov)
             fitted, row = given.filled[:, j], np.hstack([given.filled[:, rest], x])
-            errors = (y[:, j] - fitted) / np.sqrt(given.variances[:, j])
-            if selective(seen, row) and bends_or_fans(errors[seen], fitted[seen], row[seen]):
+            errors = ((y[:, j] - fitted) / np.sqrt(given.variances[:, j]))[seen]
+            # Long tails count, as a bend among a few far rows escapes the other test.
+            if selective(seen, row) and (
+                long_tailed(errors) or bends_or_fans(errors, fitted[seen], row[seen])
+            ):
                 return True
         return False
 

@@ -33,6 +33,11 @@ def not_normal(errors: Floats) -> bool:
     return bool(len(errors) >= 20 and errors.std() and normaltest(errors).pvalue < SIGNIFICANCE)
 
 
+def long_tailed(errors: Floats) -> bool:
+    """Whether they are not normal, and have an excess kurtosis above 1."""
+    return bool(np.mean(errors**4) > 4 * np.mean(errors**2) ** 2) and not_normal(errors)
+
+
 def selective(seen: Mask, x: Floats) -> bool:
     """Whether the rows that are `seen` differ from the others in a column's level or spread."""
     u = _scaled(x)[1]
