@@ -112,6 +112,8 @@ def fuse(
         The number of draws behind the intervals, and behind full Bayes.
     level
         Of the intervals.
+    rng
+        A seed or a Generator, for the draws.
 
     Returns
     -------
