@@ -152,7 +152,7 @@ def _draw_logit(task: Task, rng: np.random.Generator) -> Floats:
         if cold or "root" not in memory or np.vdot(solve(slope), slope) > distance / 3:
             memory["root"] = _curvature_root(x, chances, weights, ridge)
         step = solve(slope)
-        if (distance := np.vdot(step, slope)) < 0.05 * step.size:  # far within a standard error
+        if (distance := float(np.vdot(step, slope))) < 0.05 * step.size:  # far within an se
             coef = coef + step
             break
         while (trial := fit(coef + step))[0] < value:
@@ -166,9 +166,9 @@ def _draw_logit(task: Task, rng: np.random.Generator) -> Floats:
 def _curvature_root(x: Floats, chances: Floats, weights: Floats, ridge: Floats) -> Floats:
     """The Cholesky factor of a logit's curvature, summed in single precision where that will do."""
     prior = np.diag(np.tile(ridge, len(chances)))
-    single = (each.astype(np.float32) for each in (x, chances, weights))
+    scaled = (x * np.sqrt(weights)[:, None]).astype(np.float32)
     try:
-        return np.linalg.cholesky(information(*single) + prior)
+        return np.linalg.cholesky(information(scaled, chances.astype(np.float32)) + prior)
     except np.linalg.LinAlgError:
         return np.linalg.cholesky(information(x, chances, weights) + prior)
 

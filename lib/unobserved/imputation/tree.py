@@ -64,7 +64,7 @@ def _best_split(
     for i in rows:
         for j in range(k):
             low[j], high[j] = min(low[j], x[i, j]), max(high[j], x[i, j])
-    cuts = low + (high - low) * np.random.random(k).astype(np.float32)  # noqa: NPY002
+    cuts = (low + (high - low) * np.random.random(k)).astype(np.float32)  # noqa: NPY002
     under, sizes = np.zeros(k, np.float32), np.zeros(k, np.float32)
     sums, totals = np.zeros((levels, k), np.float32), np.zeros(levels)
     for i in rows:
@@ -85,5 +85,5 @@ def _best_split(
             for level in range(levels):
                 gain += (sums[level, j] - totals[level] * sizes[j] / n) ** 2
             if (gain := gain / (sizes[j] * (n - sizes[j]))) > most:
-                best, most = j, gain
+                best, most = int(j), gain
     return best, cuts[best]
