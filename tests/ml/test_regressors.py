@@ -81,6 +81,13 @@ def test_gaps_at_random_keep_the_joint_likelihood_whatever_the_shape(skewed):
     assert distance(fit, uo.fit_ml(skewed, "price ~ size")) < 1.5
 
 
+def test_a_handful_of_gaps_keep_the_joint_likelihood(skewed):
+    hidden = (skewed["rank"] > 1.7) & (skewed.index % 15 == 0)
+    fit = uo.fit_ml(skewed.assign(size=skewed["size"].mask(hidden)), "price ~ size")
+    assert fit.missing_regressors == "joint" and 10 < fit.n_imputed < 28
+    assert distance(fit, uo.fit_ml(skewed, "price ~ size")) < 0.5
+
+
 def test_a_strong_product_survives_errors_that_fan_out(whole):
     noise = (whole.y - whole.x - whole.z) * np.exp(0.3 * whole.x)
     table = whole.assign(y=whole.x + whole.z + whole.x * whole.z + noise)

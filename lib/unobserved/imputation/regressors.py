@@ -23,7 +23,7 @@ from unobserved.imputation.compatible import CompatibleDraws, RegressorChain
 from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, Task, with_fields
 from unobserved.imputation.methods import auto
 from unobserved.numerics.arrays import Floats, Seed
-from unobserved.numerics.misfit import bends_or_fans
+from unobserved.numerics.misfit import bends_or_fans, many
 
 
 def impute_regressors(
@@ -53,12 +53,14 @@ def impute_regressors(
 
     y = np.column_stack(_numbers(outcomes))
     curves = _curves(design, [each.name for each in regressors if len(each.gaps)])
-    if not curves and _departs(regressors, y):
+    checked = many(design.lacks(table))
+    if checked and not curves and _departs(regressors, y):
         return _chained(table, regressors, outcomes, sample, imputations, generator)()
 
     chain = RegressorChain(table, design, regressors, sample, generator)
     compatible = CompatibleDraws(chain, y, sample, generator)
-    if any(compatible.misfits(j, curves) for j in range(len(model.responses if curves else y.T))):
+    tested = range(len(model.responses if curves else y.T))
+    if checked and any(compatible.misfits(j, curves) for j in tested):
         tables = _chained(table, regressors, outcomes, sample, imputations, generator)
         with suppress(InputError):  # only compatible draws avoid values that leave a term undefined
             for each in tables() if curves else ():

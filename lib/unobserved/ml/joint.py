@@ -25,7 +25,7 @@ from unobserved.core.evidence import SCALE_POINTS
 from unobserved.ml.auxiliary import Auxiliary, independent
 from unobserved.ml.regressors import Equation, Regressors
 from unobserved.numerics.arrays import Floats
-from unobserved.numerics.misfit import bends_or_fans, long_tailed, selective
+from unobserved.numerics.misfit import bends_or_fans, long_tailed, many, selective
 from unobserved.numerics.normal import condition, invert
 
 
@@ -89,6 +89,8 @@ class Joint:
         mean = self.regressors.mean(coef, x)
         for j in range(len(self.asked.responses), len(self.modelled)):
             seen, rest = ~np.isnan(y[:, j]), np.arange(len(cov)) != j
+            if not many(~seen):
+                continue
             given = condition(np.where(rest, y, np.nan), mean, cov)
             fitted, row = given.filled[:, j], np.hstack([given.filled[:, rest], x])
             errors = ((y[:, j] - fitted) / np.sqrt(given.variances[:, j]))[seen]

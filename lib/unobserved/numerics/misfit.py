@@ -1,4 +1,4 @@
-"""Score tests of what a normal regression takes for granted. Each errs about once in a hundred."""
+"""Score tests of what a normal regression takes for granted. Each is at the 1% level."""
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -36,6 +36,11 @@ def not_normal(errors: Floats) -> bool:
 def long_tailed(errors: Floats) -> bool:
     """Whether they are not normal, and have an excess kurtosis above 1."""
     return bool(np.mean(errors**4) > 4 * np.mean(errors**2) ** 2) and not_normal(errors)
+
+
+def many(gaps: Mask) -> bool:
+    """Whether a wrong model for these rows could move an estimate by half its standard error."""
+    return bool(gaps.sum() > np.sqrt(len(gaps)) / 2)
 
 
 def selective(seen: Mask, x: Floats) -> bool:
