@@ -27,7 +27,7 @@ def moderated(task: Task, pairs: Ints, rng: np.random.Generator) -> tuple[Task, 
     """
     wide, n = with_products(task, pairs), len(task.y)
     plain = wide, np.ones(n), np.ones(len(task.new))
-    if not len(pairs):
+    if not len(pairs) or _one_column(task.x.T[pairs[:_PAIRS].ravel()]):  # a curve has no moderator
         return plain
     factors = np.unique(np.r_[0, pairs[:_PAIRS].ravel()])
     quadratic = np.array(list(itertools.combinations_with_replacement(factors, 2)))
@@ -46,6 +46,12 @@ def moderated(task: Task, pairs: Ints, rng: np.random.Generator) -> tuple[Task, 
 
     (mean, spread), (new_mean, new_spread) = predict(wide.x, old), predict(wide.new, new)
     return with_terms(wide, mean, new_mean), spread, new_spread
+
+
+def _one_column(terms: Floats) -> bool:
+    """Whether these terms order the rows alike, as a column and its normal scores do."""
+    high = terms > np.median(terms, axis=1, keepdims=True)
+    return bool((high != high[0]).sum(axis=1).max() <= 0.1 * high[0].sum())
 
 
 def _fit(y: Floats, a: Floats, b: Floats) -> tuple[Floats, Floats, float]:

@@ -78,7 +78,7 @@ def _best_split(
                 sums[level, j] += under[j] * residual
     best, most, tried, left = -1, 0.0, 0, (high > low).sum()
     for j in np.flatnonzero(high > low):
-        chosen, left = np.random.random() * left < _TRIED - tried, left - 1  # noqa: NPY002
+        chosen, left = bool(np.random.random() * left < _TRIED - tried), left - 1  # noqa: NPY002
         tried += chosen
         if chosen and _LEAF <= sizes[j] <= n - _LEAF:
             gain = 0.0
