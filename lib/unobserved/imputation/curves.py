@@ -14,6 +14,7 @@ from unobserved.numerics.arrays import Floats, Ints
 from unobserved.numerics.normal import invert
 
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 160_000, 2_000, 10_000  # to search in
+_CROWDED = 0.75  # standard deviations
 _SHORT_LIST = 60
 _FALSE_PRODUCTS = 4  # how many may be expected to pass by chance, among many pairs
 _CLIP = 3.5  # standard deviations; an outlier's square would be a term of its own
@@ -41,6 +42,14 @@ def best_scale(task: Task) -> Task:
     if np.var(scores - task.support.scores(plain)) <= np.var(scores - bent):
         return task
     return replace(task, y=scores)
+
+
+def gaps_crowd(task: Task) -> bool:
+    """Whether the new rows' predictions lie well to one side of the observed rows'."""
+    x = task.x
+    coef = np.linalg.solve(x.T @ x + 1e-3 * np.eye(x.shape[1]), task.y @ x)
+    fitted = x @ coef
+    return bool(abs((task.new @ coef).mean() - fitted.mean()) > _CROWDED * fitted.std())
 
 
 def find_products(

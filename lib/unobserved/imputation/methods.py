@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from unobserved.imputation.curves import best_scale, find_products, products
+from unobserved.imputation.curves import best_scale, find_products, gaps_crowd, products
 from unobserved.imputation.data import MAX_DUMMIES, Task
 from unobserved.imputation.moderation import moderated
 from unobserved.imputation.regression import (
@@ -36,7 +36,7 @@ def auto(task: Task, rng: np.random.Generator) -> Floats:
     The regression gains the best squares and products of its terms. Where a third column moderates
     a number's effect, its mean and spread follow that. A tree on what is still missed then groups
     the rows: a number's donor comes from its own leaf, and a category's chances lean toward the
-    levels seen there.
+    levels seen there. Curves that must reach gaps crowded at one end are `bagged`.
     """
     if task.levels > MAX_DUMMIES:  # a leaf would hold too few of each
         return linear(task, rng)
@@ -49,10 +49,33 @@ def auto(task: Task, rng: np.random.Generator) -> Floats:
         leaves = tree_leaves(task, outcomes, fitted, predicted, rng)
         predicted = _recalibrate(task, fitted, predicted, leaves, _LEAF_PRIOR, rng)
         return _within_clusters(task, fitted, predicted, rng)
+    scaled, pairs = _choose_curves(task, rng)
+    if len(pairs) and task.cluster is None and gaps_crowd(task):
+        return bagged(task, rng)
+    return _draw_numbers(task, scaled, pairs, rng)
+
+
+def bagged(task: Task, rng: np.random.Generator) -> Floats:
+    """`auto` on a bootstrap sample, so that the draws also differ by its choice of curves.
+
+    That choice decides the far ends of a column, where gaps crowd and a slope is settled. Repeated
+    rows would pass for likeness within a cluster, so clustered rows are left as they are.
+    """
+    if task.levels or task.cluster is not None:
+        return auto(task, rng)
+    rows = rng.integers(len(task.y), size=len(task.y))
+    weights = task.weights[rows] / task.weights[rows].mean()
+    task = replace(task, y=task.y[rows], x=task.x[rows], weights=weights)
+    return _draw_numbers(task, *_choose_curves(task, rng), rng)
+
+
+def _choose_curves(task: Task, rng: np.random.Generator) -> tuple[Task, Ints]:
     scaled = best_scale(task)
-    wide, spread, new_spread = moderated(
-        scaled, find_products(scaled, scaled.y[None], _PRODUCTS, rng), rng
-    )
+    return scaled, find_products(scaled, scaled.y[None], _PRODUCTS, rng)
+
+
+def _draw_numbers(task: Task, scaled: Task, pairs: Ints, rng: np.random.Generator) -> Floats:
+    wide, spread, new_spread = moderated(scaled, pairs, rng)
     fitted, predicted, _ = predict_numbers(wide, rng)
     leaves = tree_leaves(task, scaled.y[None], fitted[None], predicted[None], rng)
     donors = _match(task, fitted, predicted, leaves, rng)

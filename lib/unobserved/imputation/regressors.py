@@ -9,7 +9,6 @@ over only if the residuals of a response bend or fan out by more than it explain
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,8 +19,8 @@ from unobserved.core.errors import InputError, check_count, check_limit, random_
 from unobserved.core.sample import Sample
 from unobserved.imputation.chained import Equations
 from unobserved.imputation.compatible import CompatibleDraws, RegressorChain
-from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, Task, with_fields
-from unobserved.imputation.methods import auto
+from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, with_fields
+from unobserved.imputation.methods import bagged
 from unobserved.numerics.arrays import Floats, Seed
 from unobserved.numerics.misfit import bends_or_fans, many
 
@@ -79,24 +78,11 @@ def _chained(
 ) -> Callable[[], Iterator[pd.DataFrame]]:
     """Run the chains. The function that is returned builds their tables, one at a time."""
     state = Predictors(regressors + outcomes, sample)
-    chains = Equations(state, dict.fromkeys(state.fields, _bagged), {}).run(count, None, rng)
+    chains = Equations(state, dict.fromkeys(state.fields, bagged), {}).run(count, None, rng)
     return lambda: (
         with_fields(table, {each: each.completed(chain.draws.get(each)) for each in regressors})
         for chain in chains
     )
-
-
-def _bagged(task: Task, rng: np.random.Generator) -> Floats:
-    """`auto` on a bootstrap sample, so that the draws also differ by its choice of curves.
-
-    That choice decides the far ends of a column, where gaps crowd and a slope is settled. Repeated
-    rows would pass for likeness within a cluster, so clustered rows are left as they are.
-    """
-    if task.levels or task.cluster is not None:
-        return auto(task, rng)
-    rows = rng.integers(len(task.y), size=len(task.y))
-    weights = task.weights[rows] / task.weights[rows].mean()
-    return auto(replace(task, y=task.y[rows], x=task.x[rows], weights=weights), rng)
 
 
 def _departs(regressors: list[Field], y: Floats) -> bool:

@@ -77,13 +77,13 @@ def _best_split(
             for j in range(k):
                 sums[level, j] += under[j] * residual
     best, most, tried, left = -1, 0.0, 0, (high > low).sum()
-    for j in np.flatnonzero(high > low):
+    for term in np.flatnonzero(high > low):
         chosen, left = bool(np.random.random() * left < _TRIED - tried), left - 1  # noqa: NPY002
         tried += chosen
-        if chosen and _LEAF <= sizes[j] <= n - _LEAF:
+        if chosen and _LEAF <= sizes[term] <= n - _LEAF:
             gain = 0.0
             for level in range(levels):
-                gain += (sums[level, j] - totals[level] * sizes[j] / n) ** 2
-            if (gain := gain / (sizes[j] * (n - sizes[j]))) > most:
-                best, most = int(j), gain
+                gain += (sums[level, term] - totals[level] * sizes[term] / n) ** 2
+            if (gain := gain / (sizes[term] * (n - sizes[term]))) > most:
+                best, most = int(term), gain
     return best, cuts[best]
