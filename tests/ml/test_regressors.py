@@ -193,6 +193,15 @@ def test_a_report_leaves_out_the_columns_that_would_stop_a_fit(air):
     assert set(left_out) == {"total", "flat", "few"}
 
 
+def test_a_report_leaves_out_a_rounded_complement_and_a_filter_question(air):
+    slips = 0.001 * (air.index % 50 == 0)
+    odd = air.assign(calm=24 - air.Wind + slips, measured=1 * air.Ozone.notna())
+    names, left_out = estimable(odd, reserved=["Day", "Month"])
+    assert left_out.pop("measured") == "is constant in the rows that have 'Ozone'"
+    assert set(left_out) in ({"calm"}, {"Wind"})
+    assert uo.fit_ml(odd, names).se().notna().all()
+
+
 def test_rows_with_no_response_need_no_regressor_until_they_are_imputed(whole):
     table = whole.head(300).copy()
     table.loc[:49, ["y", "g"]] = np.nan

@@ -248,6 +248,11 @@ def _check_responses(
         values, vectors = np.linalg.eigh(residuals.T @ residuals)
         if values[0] < 1e-11 * values[-1]:
             tied = [names[j] for j in columns[np.abs(vectors[:, 0]) > 1e-4]]
+            if len(tied) == 1:
+                raise InputError(
+                    f"Response {tied[0]!r} is constant in the rows that have "
+                    f"{listing(names[j] for j in columns if names[j] != tied[0])}. Leave it out."
+                )
             raise InputError(
                 f"Responses {listing(tied)} are collinear, as a total is with its parts. Leave one "
                 "out; a total can be predicted from its parts afterwards."

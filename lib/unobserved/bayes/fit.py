@@ -155,7 +155,7 @@ def fit_bayes(
 
     converged = bool(rhat < MAX_RHAT and ess >= MIN_ESS)
     if not converged:
-        _warn_of_mixing(rhat, ess, sample.acceptance, gibbs.walkers.name, draws)
+        _warn_of_mixing(rhat, ess, sample.acceptance, sampler, draws)
     return BayesFit(data, sample, gibbs.walkers.name, burnt, thin, converged, level)
 
 

@@ -33,19 +33,41 @@ def estimable(
             leave(name, "is constant" if counts[name] else "is empty")
         elif counts[name] < min(len(names) + 2, len(table) / 2) and not ridge:
             leave(name, f"has only {counts[name]:,} values")
+    # Rows in which one column never varies say nothing of its covariance with what they have.
+    for other in () if ridge else [name for name in names if counts[name] < len(table)]:
+        if other in names:
+            seen = values.loc[values[other].notna(), names]
+            constant = seen.columns[(seen.min() == seen.max()) & (seen.count() > 1)]
+            if len(constant) > 2:
+                leave(other, f"is only in rows where {listing(constant)} never vary")
+                continue
+            for name in constant:
+                leave(name, f"is constant in the rows that have {listing([other])}")
     # A table that is wider than it is long needs a ridge, whichever columns go.
     while names and not ridge and len(names) < len(table):
         try:
             with warnings.catch_warnings(action="ignore"):
-                collapsed = fit_ml(values, names)._solution.collapsed
+                fit = fit_ml(values, names)
+                collapsed = fit._solution.collapsed
+                tied, how = [] if collapsed else _nearly_collinear(fit), "nearly follows"
         except CollinearError as error:
-            total = max(reversed(error.names), key=spreads.__getitem__)
-            leave(total, f"follows from {listing(n for n in error.names if n != total)}")
-            continue
-        if not collapsed:
+            collapsed, tied, how = [], error.names, "follows"
+        if collapsed:
+            leave(min(collapsed, key=counts.__getitem__), "shares too few rows with the others")
+        elif tied:
+            total = max(reversed(tied), key=spreads.__getitem__)
+            leave(total, f"{how} from {listing(name for name in tied if name != total)}")
+        else:
             break
-        leave(min(collapsed, key=counts.__getitem__), "shares too few rows with the others")
     return names, left_out
+
+
+def _nearly_collinear(fit: MLFit) -> list[Hashable]:
+    """Responses that obey a linear rule but for rounding, if that leaves the fit without errors."""
+    sizes, axes = np.linalg.eigh(fit.corr.fillna(0))
+    if sizes[0] > 1e-3 or (fit.converged and not fit.se().hasnans):
+        return []
+    return list(fit.corr.columns[np.abs(axes[:, 0]) > 0.05 * np.abs(axes[:, 0]).max()])
 
 
 def against_complete_rows(fit: MLFit, table: pd.DataFrame, **model: Any) -> pd.DataFrame:
