@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from unobserved.tables import read_table, write_table
     from unobserved.tables.examples import example
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "UnobservedError",

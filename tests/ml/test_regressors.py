@@ -194,7 +194,7 @@ def test_a_report_leaves_out_the_columns_that_would_stop_a_fit(air):
 
 
 def test_a_report_leaves_out_a_rounded_complement_and_a_filter_question(air):
-    slips = 0.001 * (air.index % 50 == 0)
+    slips = 0.01 * (air.index == 4)
     odd = air.assign(calm=24 - air.Wind + slips, measured=1 * air.Ozone.notna())
     names, left_out = estimable(odd, reserved=["Day", "Month"])
     assert left_out.pop("measured") == "is constant in the rows that have 'Ozone'"
