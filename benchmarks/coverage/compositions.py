@@ -34,7 +34,7 @@ def summary(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> tuple[fl
 
 def gaps(name: str, truth: pd.DataFrame) -> Iterator[Row]:
     hidden = at_random(truth.shape, 0.1)
-    result = uo.impute_parts(truth.mask(hidden))
+    result = uo.impute_parts(truth.mask(hidden), parts=truth.columns)
     for level in (0.9, 0.95):
         cells = result.tidy(level=level)
         held, width = summary(cells["lower"], cells["upper"], truth.to_numpy()[hidden])
@@ -50,7 +50,7 @@ def past_limits(name: str, truth: pd.DataFrame) -> Iterator[Row]:
             limits = truth.iloc[:, first::2].quantile(share).reindex(truth.columns)
             cut = (truth < limits if sign == "<" else truth > limits).to_numpy()
             table = truth.astype(object).mask(cut, sign + limits.astype("str"), axis=1)
-            cells.append(uo.impute_parts(table).tidy(level=0.9))
+            cells.append(uo.impute_parts(table, parts=truth.columns).tidy(level=0.9))
             true.append(truth.to_numpy()[cut])
         ends, values = pd.concat(cells)[["lower", "upper"]].to_numpy().T, np.concatenate(true)
         held, width = summary(*ends, values)
