@@ -35,7 +35,7 @@ class Row:
 
     @property
     def advantage(self) -> float | None:
-        if self.theirs is None:
+        if not self.theirs or not self.ours or self.unit.startswith("%"):  # nearer is better there
             return None
         return self.theirs / self.ours if self.better == "lower" else self.ours / self.theirs
 

@@ -28,6 +28,11 @@ def test_no_variance_between_imputations_is_never_nan(df):
     assert tidy.upper[0] == pytest.approx(0.1 + 2 * 1.96, rel=0.05)
 
 
+def test_few_degrees_of_freedom_and_large_gaps_still_give_a_usable_interval():
+    tidy = rubin([0, 3, 6], [1, 1, 1], df=3).tidy().iloc[0]
+    assert (tidy.upper - tidy.estimate) / tidy.se == pytest.approx(12.706, abs=1e-3)
+
+
 def test_one_imputation_cannot_be_pooled():
     with pytest.raises(InputError, match="at least 2"):
         rubin([1], [1])

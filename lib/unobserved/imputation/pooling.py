@@ -6,6 +6,8 @@ gaps, and with ν degrees of freedom in complete data there remain (Barnard and 
 
     1/df = λ²/(m − 1) + (ν + 3) / (ν (ν + 1) (1 − λ)).
 
+We take at least 1, which even two cases would give: below that a t quantile runs to thousands.
+
 k estimates are tested together by D1 (Li, Raghunathan and Rubin 1991), an F statistic:
 
     D1 = q̄ᵀ Ū⁻¹ q̄ / (k (1 + r)),      r = (1 + 1/m) tr(B Ū⁻¹) / k.
@@ -158,7 +160,7 @@ def rubin(
     share = np.divide(between, total, out=np.zeros_like(total), where=total > 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         small_sample = np.where(np.isinf(nu), 0, (nu + 3) / (nu * (nu + 1) * (1 - share)))
-        freedom = 1 / (share**2 / (m - 1) + small_sample)
+        freedom = np.maximum(1 / (share**2 / (m - 1) + small_sample), 1)
     lost = share + (1 - share) * 2 / (freedom + 3)
     index = table.columns
     if not any(index.names):
