@@ -135,8 +135,15 @@ class Equations:
             terms = np.r_[state.fixed, np.sort(optional[np.argsort(-strength)[:MAX_TERMS]])]
         return terms
 
-    def run(self, count: int, iterations: int | None, rng: np.random.Generator) -> list[Chain]:
-        """`count` chains, run for so many `iterations` or, if None, until they settle."""
+    def run(
+        self,
+        count: int,
+        iterations: int | None,
+        rng: np.random.Generator,
+        *,
+        most: int = MAX_ITERATIONS,
+    ) -> list[Chain]:
+        """`count` chains of so many `iterations` or, if None, until they settle or reach `most`."""
         chains = [Chain(each, {}, []) for each in rng.spawn(count)]
         alone = len(self.gappy) < 2  # then no draw depends on the one before
         steps = iterations or (1 if alone else ITERATIONS)
@@ -148,7 +155,7 @@ class Equations:
             if (
                 iterations
                 or alone
-                or steps >= MAX_ITERATIONS
+                or steps >= most
                 or check_chains(traces(chains, tame=True))[1].all()
             ):
                 return chains

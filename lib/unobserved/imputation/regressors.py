@@ -20,9 +20,11 @@ from unobserved.core.sample import Sample
 from unobserved.imputation.chained import Equations
 from unobserved.imputation.compatible import CompatibleDraws, RegressorChain
 from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, with_fields
-from unobserved.imputation.methods import bagged
+from unobserved.imputation.methods import bagged, linear
 from unobserved.numerics.arrays import Floats, Seed
 from unobserved.numerics.misfit import bends_or_fans, many
+
+_ITERATIONS = 8  # at most: the chains start from a joint normal fit, which is near their end
 
 
 def impute_regressors(
@@ -78,7 +80,9 @@ def _chained(
 ) -> Callable[[], Iterator[pd.DataFrame]]:
     """Run the chains. The function that is returned builds their tables, one at a time."""
     state = Predictors(regressors + outcomes, sample)
-    chains = Equations(state, dict.fromkeys(state.fields, bagged), {}).run(count, None, rng)
+    # The outcomes' own draws only inform the regressors', and are then thrown away.
+    methods = dict.fromkeys(regressors, bagged) | dict.fromkeys(outcomes, linear)
+    chains = Equations(state, methods, {}).run(count, None, rng, most=_ITERATIONS)
     return lambda: (
         with_fields(table, {each: each.completed(chain.draws.get(each)) for each in regressors})
         for chain in chains
