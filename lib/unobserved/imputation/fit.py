@@ -23,7 +23,7 @@ from unobserved.imputation.completed import Imputations
 from unobserved.imputation.data import MAX_IMPUTATIONS, Field, Predictors, with_fields
 from unobserved.imputation.diagnostics import check_chains
 from unobserved.imputation.methods import Method, linear
-from unobserved.imputation.roles import Roles
+from unobserved.imputation.roles import ImputationRoles
 from unobserved.numerics.arrays import Floats, Seed
 
 
@@ -94,7 +94,7 @@ def impute(
     """
     table = as_table(table)
     sample = read_sample(table, weights=weights, cluster=cluster, strata=strata, kinds=kinds)
-    roles = Roles(Columns(table, kinds), sample, grouped=cluster is not None)
+    roles = ImputationRoles(Columns(table, kinds), sample, grouped=cluster is not None)
     methods, sources = roles.methods(method), roles.predictors(predictors)
     shifts, generator = roles.shifts(shift), _check(imputations, iterations, rng)
     equations = Equations(Predictors(roles.fields, roles.sample), methods, sources)

@@ -19,7 +19,7 @@ from unobserved.imputation.methods import METHODS, Method
 from unobserved.numerics.arrays import Floats, Ints
 
 
-class Roles:
+class ImputationRoles:
     """A table's `targets`, which are imputed, among the `fields` that inform them."""
 
     def __init__(self, columns: Columns, sample: Sample, *, grouped: bool) -> None:
