@@ -125,3 +125,10 @@ misspelt"""
     assert b"Lovelace" not in stored
     assert b"who.astype(float)" in stored
     assert capsys.readouterr().err.count("Ada Lovelace") == 3
+
+
+def test_an_example_that_another_package_carries_leaves_no_path(notebook, plain):
+    name = notebook('Page("small", globals()).read(None, example="stocks");')
+    run = uo.render(name)
+    assert [set(each) for each in run.manifest["inputs"]] == [{"name", "sha256", "shipped"}]
+    assert store.is_current(run.path, plan(find(name), {}))

@@ -105,14 +105,15 @@ class Page:
                 "Give its path from there, or its full path."
             )
         if file.is_file():
-            self.uses(file)
+            self.uses(file, example=path is None)
         reading = read(file, **options)
         self._ledger.current.readings.append((reading.table.copy(), reading))
         return reading.table
 
-    def uses(self, path: Path) -> None:
+    def uses(self, path: Path, *, example: bool = False) -> None:
         """Record an input that is not read as a table, so that a change to it is noticed."""
-        self._ledger.current.inputs[path] = note_input(path, shipped=path.is_relative_to(DATA))
+        shipped = example or path.is_relative_to(DATA)
+        self._ledger.current.inputs[path] = note_input(path, shipped=shipped)
 
     def describe_inputs(self, kinds: Mapping[Any, str] | None = None) -> None:
         """Say what was read: each file's size, what its columns are taken to be, and any notes."""

@@ -43,11 +43,14 @@ def read_manifest(folder: Path, name: str = RUN) -> dict[str, Any] | None:
 
 
 def further_inputs(manifest: dict[str, Any]) -> dict[Path, str]:
-    """The files that a run read though no parameter names them, with their hashes."""
+    """The files that a run read though no parameter names them, with their hashes.
+
+    An example that another package carries changes only with its version, which a job knows.
+    """
     return {
         DATA / each["name"] if each["shipped"] else Path(each["path"]): each["sha256"]
         for each in manifest.get("inputs", [])
-        if each["shipped"] or "path" in each
+        if ((DATA / each["name"]).exists() if each["shipped"] else "path" in each)
     }
 
 
