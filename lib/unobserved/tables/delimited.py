@@ -86,7 +86,7 @@ def _decode(raw: bytes, given: str | None, log: Log) -> str:
 def _accented(raw: bytes) -> bytes:
     """The words that are not ASCII. The rest of a table says nothing of its encoding."""
     lines = itertools.filterfalse(bytes.isascii, () if raw.isascii() else io.BytesIO(raw))
-    words = re.split(rb"[\t\r\n ,;]+", b"".join(itertools.islice(lines, _SAMPLE)))
+    words = re.split(rb"[\t\r\n ,;|]+", b"".join(itertools.islice(lines, _SAMPLE)))
     return b" ".join(dict.fromkeys(word for word in words if not word.isascii()))
 
 

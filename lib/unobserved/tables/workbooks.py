@@ -43,7 +43,9 @@ def from_workbook(path: Path, options: Options, log: Log) -> Grid:
     for (row, column), text in marks.shown.items():
         if 0 <= row - top < cells.shape[0] and 0 <= column - left < cells.shape[1]:
             cells[row - top, column - left] = text
-    merged = [np.subtract(ends, (top, left)).clip(0) for ends in sheet.merged_cell_ranges or []]
+    # Calamine finds merged cells in these formats alone.
+    ranges = sheet.merged_cell_ranges if path.suffix.lower() in (".xlsx", ".xlsm", ".xls") else None
+    merged = [np.subtract(ends, (top, left)).clip(0) for ends in ranges or []]
     if repeated := sum(_repeat(cells, *first, *last) for first, last in merged):
         log.notes.append(f"Repeated the label of {counted(repeated, 'merged range')} in each cell.")
     rows = np.arange(len(cells)) + top + 1
