@@ -168,7 +168,9 @@ def read_model(
     factors = set()
     plain = [v.columns[0] for v in variables if v.tree is None and not v.declared]
     refuse(
-        _objection(columns[name]) for name in plain if name not in declared and _odd(columns[name])
+        _objection(columns[name])
+        for name in plain
+        if name not in declared and _is_no_regressor(columns[name])
     )
     for variable in variables:
         name = variable.columns[0]
@@ -178,7 +180,7 @@ def read_model(
         if variable.tree is not None:
             width = variable.evaluate(table, state).shape[1]
             parts[variable] = [f"[{j + 1}]" for j in range(width)] if width > 1 else [""]
-        elif variable.declared or name in declared or _is_factor(column, columns[name]):
+        elif variable.declared or name in declared or _is_factor(columns, name):
             found = read_levels(column, base=bases.get(name))
             if len(found.values) < 2:
                 cause = f"is always {found.names[0]!r}" if found.values else "is empty"
@@ -205,7 +207,7 @@ def read_model(
     return Model(list(equations), design, owned)
 
 
-def _odd(column: Column) -> bool:
+def _is_no_regressor(column: Column) -> bool:
     """Whether a column would be nonsense as a regressor. A count from 1 to n may be time."""
     if not column.numeric:
         return column.kind in ("row id", "text")
@@ -228,9 +230,10 @@ def _objection(column: Column) -> str:
     )
 
 
-def _is_factor(cells: pd.Series, column: Column) -> bool:
-    if column.kind == "code" and column.numeric and column.evidence != "as declared":
-        if not column.sure or cells.nunique() <= 2:  # the user has named it as it stands
+def _is_factor(columns: Columns, name: Hashable) -> bool:
+    column = columns[name]
+    if column.kind == "code" and column.numeric and name not in columns.declared:
+        if not column.sure or columns.table[name].nunique() <= 2:  # taken as the user named it
             return False
         warn(
             f"Regressor {column.name!r} is taken as a code, with an effect for each value. For "
@@ -246,7 +249,8 @@ def _equations(
 
     def others(responses: list[Hashable]) -> list[Hashable]:
         """What a dot stands for."""
-        names = [name for name in table if name not in {*responses, *reserved}]
+        taken = {*responses, *reserved}
+        names = [name for name in table if name not in taken]
         columns.refuse_unsure(names)
         columns.warn_left_out(name for name in names if not columns[name].modelled)
         return [name for name in names if columns[name].modelled]

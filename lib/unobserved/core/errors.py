@@ -7,7 +7,7 @@ import difflib
 import numbers
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -103,7 +103,12 @@ def listing(names: Iterable[object], *, most: int = 6) -> str:
     quoted = [repr(str(name)) for name in names]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    return in_series(quoted)
+
+
+def in_series(items: Sequence[str]) -> str:
+    """Phrases joined as ``a, b and c``."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

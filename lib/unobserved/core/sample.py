@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from unobserved.core.columns import Columns, Kinds
-from unobserved.core.errors import InputError, listing, option, warn
+from unobserved.core.errors import InputError, in_series, listing, option, warn
 from unobserved.core.evidence import FEW_GROUPS, commonest_level, one_way
 from unobserved.core.frames import find_column, row_name, to_numbers
 from unobserved.core.levels import read_levels
@@ -94,8 +94,7 @@ class Sample:
         if "strata" in self.names:
             count = self.cluster_strata.max() + 1
             said.append(f"come from {count:,} strata of {str(self.names['strata'])!r}")
-        phrase = " and ".join(filter(None, [", ".join(said[:-1]), *said[-1:]]))
-        return f"Rows {phrase or 'are taken as independent and unweighted'}."
+        return f"Rows {in_series(said) or 'are taken as independent and unweighted'}."
 
 
 def group_sums(codes: Ints, values: Floats) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unobserved.core.errors import without_cells
+from unobserved.core.errors import in_series, without_cells
 
 MAX_ROWS = 40
 MAX_COLUMNS = 13
@@ -70,7 +70,7 @@ class _Escaping(string.Formatter):
             items = [self.format_field(item, format_spec) for item in value[:MAX_NAMES]]
             if len(value) > MAX_NAMES:
                 items.append(f"{len(value) - MAX_NAMES:,} more")
-            return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+            return in_series(items)
         return escape(show(value, format_spec))
 
 
